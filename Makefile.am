@@ -1,0 +1,29 @@
+ACLOCAL_AMFLAGS = -I config
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/include $(FABRIC_CFLAGS) \
+	$(CUDA_CPPFLAGS)
+AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wno-unused-parameter -pthread
+
+bin_PROGRAMS =
+bin_SCRIPTS =
+noinst_PROGRAMS =
+noinst_LTLIBRARIES =
+lib_LTLIBRARIES =
+dist_man_MANS =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = autogen.sh
+
+rdmaincludedir = $(includedir)/rdma
+rdmainclude_HEADERS = include/rdma/fi_ext_gpupipe.h
+
+include prov/gpupipe/Makefile.include
+include prov/gpupipe/tools/Makefile.include
+include prov/gpupipe/mpi/Makefile.include
+include prov/gpupipe/test/simgpu/Makefile.include
+include prov/gpupipe/test/strict/Makefile.include
+include fabtests/common/Makefile.include
+include prov/gpupipe/test/Makefile.include
+include fabtests/functional/Makefile.include
+include fabtests/mpi/Makefile.include
+include fabtests/benchmarks/Makefile.include

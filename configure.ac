@@ -1,0 +1,29 @@
+AC_PREREQ([2.69])
+AC_INIT([ofi_gpupipe], [0.1.0])
+AC_CONFIG_AUX_DIR([config/aux])
+AC_CONFIG_MACRO_DIR([config])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+
+PKG_CHECK_MODULES([FABRIC], [libfabric >= 1.15])
+PKG_CHECK_MODULES([CRITERION], [criterion], [have_criterion=yes],
+		  [have_criterion=no])
+AM_CONDITIONAL([HAVE_CRITERION], [test "$have_criterion" = yes])
+
+AC_ARG_WITH([cuda],
+	    [AS_HELP_STRING([--with-cuda=DIR],
+			    [the CUDA Toolkit whose headers to use])],
+	    [], [with_cuda=/usr/local/cuda])
+AC_SUBST([CUDA_CPPFLAGS], ["-isystem $with_cuda/include"])
+
+m4_include([prov/gpupipe/configure.m4])
+m4_include([prov/gpupipe/mpi/configure.m4])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

@@ -1,0 +1,1 @@
+dnl What the provider alone needs.

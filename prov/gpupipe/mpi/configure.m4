@@ -1,0 +1,1 @@
+dnl Finds the MPIs to build for.

@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* The FI_OFI_GPUPIPE_* variables, parsed. */
+
+#ifndef GPUPIPE_UTIL_SETTINGS_H
+#define GPUPIPE_UTIL_SETTINGS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define GPUPIPE_RAIL_MAX 4
+#define GPUPIPE_RAIL_NAME_MAX 64
+#define GPUPIPE_SIZE_AUTO ((size_t) -1)
+
+enum gpupipe_protocol {
+	GPUPIPE_PROTOCOL_AUTO,
+	GPUPIPE_PROTOCOL_PIPELINE,
+	GPUPIPE_PROTOCOL_READ,
+	GPUPIPE_PROTOCOL_WRITE,
+	GPUPIPE_PROTOCOL_DIRECT,
+	GPUPIPE_PROTOCOL_IPC,
+};
+
+enum gpupipe_pin_mode {
+	GPUPIPE_PIN_ON,
+	GPUPIPE_PIN_OFF,
+	GPUPIPE_PIN_KEEP,
+};
+
+enum gpupipe_gpu_direct {
+	GPUPIPE_GPU_DIRECT_AUTO,
+	GPUPIPE_GPU_DIRECT_ON,
+	GPUPIPE_GPU_DIRECT_OFF,
+};
+
+enum gpupipe_flush_mode {
+	GPUPIPE_FLUSH_AUTO,
+	GPUPIPE_FLUSH_READ,
+	GPUPIPE_FLUSH_CUDA,
+	GPUPIPE_FLUSH_NONE,
+};
+
+struct gpupipe_rail_setting {
+	/* 0 for auto; with a list, the number of names. */
+	size_t count;
+	bool named;
+	char names[GPUPIPE_RAIL_MAX][GPUPIPE_RAIL_NAME_MAX];
+};
+
+struct gpupipe_settings {
+	enum gpupipe_protocol protocol;
+	size_t eager_size; /* or GPUPIPE_SIZE_AUTO */
+	size_t chunk_size; /* or GPUPIPE_SIZE_AUTO */
+	size_t inflight;
+	size_t staging_size;
+	size_t unexpected_size;
+	size_t ipc_cache_size;
+	enum gpupipe_pin_mode pin_multi_recv;
+	bool ipc;
+	bool sync_memops;
+	enum gpupipe_gpu_direct gpu_direct;
+	enum gpupipe_flush_mode flush;
+	struct gpupipe_rail_setting rails;
+	double peer_timeout; /* seconds; 0 is off */
+	char stats[4096];    /* empty, "stderr" or a path */
+};
+
+/* Tells libfabric of every setting, for fi_info -e. */
+void gpupipe_settings_define(void);
+
+/* Reads the environment. A bad value is logged and gives -FI_EINVAL. */
+int gpupipe_settings_read(struct gpupipe_settings *settings);
+
+#endif
