@@ -1,3 +1,4 @@
+## SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 ACLOCAL_AMFLAGS = -I config
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/include $(FABRIC_CFLAGS) \
@@ -12,7 +13,7 @@ lib_LTLIBRARIES =
 dist_man_MANS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = autogen.sh
+EXTRA_DIST = autogen.sh config/find-cuda scripts
 
 rdmaincludedir = $(includedir)/rdma
 rdmainclude_HEADERS = include/rdma/fi_ext_gpupipe.h
@@ -27,3 +28,12 @@ include prov/gpupipe/test/Makefile.include
 include fabtests/functional/Makefile.include
 include fabtests/mpi/Makefile.include
 include fabtests/benchmarks/Makefile.include
+
+## One set of flags under which clang-tidy can parse every source file.
+LINT_CPPFLAGS = -I$(abs_top_builddir) -I$(abs_top_srcdir)/prov/gpupipe/src \
+	-I$(abs_top_srcdir)/prov/gpupipe/test -I$(abs_top_srcdir)/fabtests \
+	-I$(abs_top_srcdir)/fabtests/common -I$(abs_top_srcdir)/include
+print-lint-flags:
+	@echo $(DEFS) $(AM_CPPFLAGS) $(AM_CFLAGS) $(LINT_CPPFLAGS) \
+		$$($(PKG_CONFIG) --cflags ompi-c | sed 's/-I/-isystem /g')
+.PHONY: print-lint-flags

@@ -1,3 +1,4 @@
+dnl SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 AC_PREREQ([2.69])
 AC_INIT([ofi_gpupipe], [0.1.0])
 AC_CONFIG_AUX_DIR([config/aux])
@@ -10,20 +11,28 @@ AC_PROG_CC
 AM_PROG_AR
 LT_INIT([disable-static])
 PKG_PROG_PKG_CONFIG
+PKG_INSTALLDIR
 
 PKG_CHECK_MODULES([FABRIC], [libfabric >= 1.15])
 PKG_CHECK_MODULES([CRITERION], [criterion], [have_criterion=yes],
 		  [have_criterion=no])
 AM_CONDITIONAL([HAVE_CRITERION], [test "$have_criterion" = yes])
 
-AC_ARG_WITH([cuda],
-	    [AS_HELP_STRING([--with-cuda=DIR],
-			    [the CUDA Toolkit whose headers to use])],
-	    [], [with_cuda=/usr/local/cuda])
-AC_SUBST([CUDA_CPPFLAGS], ["-isystem $with_cuda/include"])
+GPUPIPE_CHECK_CUDA
 
 m4_include([prov/gpupipe/configure.m4])
 m4_include([prov/gpupipe/mpi/configure.m4])
 
+dnl Last, so that these flags cannot change the answer of any test above.
+GPUPIPE_DEVELOPER_FLAGS
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
+
+AC_MSG_NOTICE([$PACKAGE_STRING
+  CUDA headers:   $cuda_include
+  hwloc:          $have_hwloc
+  NVTX:           $have_nvtx
+  rdma-core:      $have_ibverbs
+  unit tests:     $have_criterion
+  sanitizers:     $enable_sanitizer])
