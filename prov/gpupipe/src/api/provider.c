@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include "api/fabric.h"
+#include "api/info.h"
+#include "core/relay.h"
+#include "util/log.h"
+#include "util/settings.h"
+
+#define PROVIDER_VERSION FI_VERSION(0, 1)
+
+/* libfabric serialises loading and unloading. */
+static unsigned int times_loaded;
+
+static void gpupipe_cleanup(void)
+{
+	times_loaded = 0;
+}
+
+static struct fi_provider *gpupipe_register(void)
+{
+	gpupipe_prov.version = PROVIDER_VERSION;
+	gpupipe_prov.fi_version = fi_version();
+	gpupipe_prov.getinfo = gpupipe_getinfo;
+	gpupipe_prov.fabric = gpupipe_fabric_open;
+	gpupipe_prov.cleanup = gpupipe_cleanup;
+	gpupipe_settings_define();
+	return &gpupipe_prov;
+}
+
+/* Called once for each of our two file names, in either order. */
+__attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void)
+{
+	switch (times_loaded++) {
+	case 0:
+		return gpupipe_register();
+	case 1:
+		return gpupipe_relay_register();
+	default:
+		return NULL;
+	}
+}
