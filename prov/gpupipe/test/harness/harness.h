@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/*
+ * The suite's harness. Each test is a process of its own, which usually holds
+ * several endpoints and polls them in turn. README.md, one folder up, says how
+ * to run it.
+ */
+
+#ifndef HARNESS_H
+#define HARNESS_H
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "common.h"
+#include "check.h"
+#include "memory.h"
+#include "node.h"
+#include "op.h"
+#include "transfer.h"
+
+/*
+ * A test starts with RAILS=1, which keeps its traffic on the network paths.
+ * When it returns, all that it opened is closed and checked for leaks.
+ */
+#define TEST(suite, name)                                                      \
+	static void suite##_##name##_body(void);                               \
+	Test(suite, name)                                                      \
+	{                                                                      \
+		harness_begin();                                               \
+		suite##_##name##_body();                                       \
+		harness_end();                                                 \
+	}                                                                      \
+	static void suite##_##name##_body(void)
+
+/* Declares `item`, a pointer to each element in turn. */
+#define EACH(item, array)                                                      \
+	for (__typeof__(&(array)[0]) item = (array);                           \
+	     item < (array) + FT_COUNT(array); item++)
+
+void harness_begin(void);
+void harness_end(void);
+
+/* Lets nodes that are opened later find out that they share this host. */
+void allow_same_node(void);
+
+/* Skips the test unless FT_HUGE is set. */
+void need_huge(void);
+
+/* $FT_SEED, or 1. */
+uint64_t test_seed(void);
+
+#endif
