@@ -18,6 +18,11 @@ EXTRA_DIST = autogen.sh config/find-cuda scripts
 rdmaincludedir = $(includedir)/rdma
 rdmainclude_HEADERS = include/rdma/fi_ext_gpupipe.h
 
+## One set of flags under which clang-tidy can parse every source file.
+LINT_CPPFLAGS = -I$(abs_top_builddir) -I$(abs_top_srcdir)/prov/gpupipe/src \
+	-I$(abs_top_srcdir)/prov/gpupipe/test -I$(abs_top_srcdir)/fabtests \
+	-I$(abs_top_srcdir)/fabtests/common -I$(abs_top_srcdir)/include
+
 include prov/gpupipe/Makefile.include
 include prov/gpupipe/tools/Makefile.include
 include prov/gpupipe/mpi/Makefile.include
@@ -29,10 +34,6 @@ include fabtests/functional/Makefile.include
 include fabtests/mpi/Makefile.include
 include fabtests/benchmarks/Makefile.include
 
-## One set of flags under which clang-tidy can parse every source file.
-LINT_CPPFLAGS = -I$(abs_top_builddir) -I$(abs_top_srcdir)/prov/gpupipe/src \
-	-I$(abs_top_srcdir)/prov/gpupipe/test -I$(abs_top_srcdir)/fabtests \
-	-I$(abs_top_srcdir)/fabtests/common -I$(abs_top_srcdir)/include
 print-lint-flags:
 	@echo $(DEFS) $(AM_CPPFLAGS) $(AM_CFLAGS) $(LINT_CPPFLAGS) \
 		$$($(PKG_CONFIG) --cflags ompi-c | sed 's/-I/-isystem /g')
