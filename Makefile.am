@@ -30,6 +30,7 @@ include prov/gpupipe/test/simgpu/Makefile.include
 include prov/gpupipe/test/strict/Makefile.include
 include fabtests/common/Makefile.include
 include prov/gpupipe/test/Makefile.include
+include prov/gpupipe/test/settings/Makefile.include
 include fabtests/functional/Makefile.include
 include fabtests/mpi/Makefile.include
 include fabtests/benchmarks/Makefile.include

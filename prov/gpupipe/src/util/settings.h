@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#define GPUPIPE_SETTING_PREFIX "FI_OFI_GPUPIPE_"
 #define GPUPIPE_RAIL_MAX 4
 #define GPUPIPE_RAIL_NAME_MAX 64
 #define GPUPIPE_SIZE_AUTO ((size_t) -1)
@@ -68,7 +69,30 @@ struct gpupipe_settings {
 /* Tells libfabric of every setting, for fi_info -e. */
 void gpupipe_settings_define(void);
 
-/* Reads the environment. A bad value is logged and gives -FI_EINVAL. */
+/*
+ * Reads the environment. A bad value gives -FI_EINVAL. It and any misspelt
+ * variable are logged, or with the log off, printed once on stderr.
+ */
 int gpupipe_settings_read(struct gpupipe_settings *settings);
+
+/* Receives one sentence. A bad value is fatal; a misspelt name is not. */
+typedef void gpupipe_settings_report_fn(void *arg, bool fatal,
+					const char *message);
+
+/* The same, for a caller that shows the problems itself. */
+int gpupipe_settings_parse(struct gpupipe_settings *settings,
+			   gpupipe_settings_report_fn *report, void *arg);
+
+struct gpupipe_setting_view {
+	const char *name; /* without the prefix */
+	bool from_environment;
+	bool is_number;
+	double number;	 /* bytes, seconds or a count */
+	char text[4096]; /* in a form that the setting accepts */
+};
+
+/* Describes one setting's value. Returns false past the last setting. */
+bool gpupipe_settings_view(const struct gpupipe_settings *settings,
+			   size_t index, struct gpupipe_setting_view *view);
 
 #endif

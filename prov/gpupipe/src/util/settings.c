@@ -1,0 +1,320 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <pthread.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <rdma/fi_errno.h>
+
+#include "util/log.h"
+#include "util/parse.h"
+#include "util/setting_kinds.h"
+
+#define KIB ((size_t) 1 << 10)
+#define GIB ((size_t) 1 << 30)
+#define TIB ((size_t) 1 << 40)
+#define YEAR ((size_t) 365 * 24 * 3600)
+
+#define VARIABLE_MAX 64
+#define TAKES_MAX 160
+#define MESSAGE_MAX 512
+
+#define FIELD(kind_, member)                                                   \
+	.kind = &gpupipe_setting_##kind_,                                      \
+	.offset = offsetof(struct gpupipe_settings, member)
+
+static const char *const protocols[] = {
+	[GPUPIPE_PROTOCOL_AUTO] = "auto",
+	[GPUPIPE_PROTOCOL_PIPELINE] = "pipeline",
+	[GPUPIPE_PROTOCOL_READ] = "read",
+	[GPUPIPE_PROTOCOL_WRITE] = "write",
+	[GPUPIPE_PROTOCOL_DIRECT] = "direct",
+	[GPUPIPE_PROTOCOL_IPC] = "ipc",
+	NULL,
+};
+
+static const char *const pin_modes[] = {
+	[GPUPIPE_PIN_ON] = "on",
+	[GPUPIPE_PIN_OFF] = "off",
+	[GPUPIPE_PIN_KEEP] = "keep",
+	NULL,
+};
+
+static const char *const gpu_direct_modes[] = {
+	[GPUPIPE_GPU_DIRECT_AUTO] = "auto",
+	[GPUPIPE_GPU_DIRECT_ON] = "on",
+	[GPUPIPE_GPU_DIRECT_OFF] = "off",
+	NULL,
+};
+
+static const char *const flush_modes[] = {
+	[GPUPIPE_FLUSH_AUTO] = "auto",
+	[GPUPIPE_FLUSH_READ] = "read",
+	[GPUPIPE_FLUSH_CUDA] = "cuda",
+	[GPUPIPE_FLUSH_NONE] = "none",
+	NULL,
+};
+
+static const struct gpupipe_setting table[] = {
+	{"PROTOCOL", FIELD(choice, protocol), "auto",
+	 "The path to force wherever it is possible", .choices = protocols},
+	{"EAGER_SIZE", FIELD(size, eager_size), "auto",
+	 "The largest message that is sent before it is matched", 0, GIB},
+	{"CHUNK_SIZE", FIELD(size, chunk_size), "auto",
+	 "The largest chunk of a transfer", 4 * KIB, GIB},
+	{"INFLIGHT", FIELD(count, inflight), "4",
+	 "Chunks in flight for each transfer", 1, 16},
+	{"STAGING_SIZE", FIELD(size, staging_size), "32 MiB",
+	 "The cap on pinned staging memory", 128 * KIB, TIB},
+	{"UNEXPECTED_SIZE", FIELD(size, unexpected_size), "64 MiB",
+	 "The cap on data that is held for receives not yet posted", 0, TIB},
+	{"IPC_CACHE_SIZE", FIELD(size, ipc_cache_size), "16 GiB",
+	 "The cap on other processes' device memory that stays mapped", 0,
+	 1024 * TIB},
+	{"PIN_MULTI_RECV", FIELD(choice, pin_multi_recv), "on",
+	 "Whether FI_MULTI_RECV buffers are pinned once the GPU is in use",
+	 .choices = pin_modes},
+	{"IPC", FIELD(switch, ipc), "on",
+	 "Whether CUDA IPC carries device data within a host"},
+	{"SYNC_MEMOPS", FIELD(switch, sync_memops), "on",
+	 "Whether device buffers are given CU_POINTER_ATTRIBUTE_SYNC_MEMOPS"},
+	{"GPU_DIRECT", FIELD(choice, gpu_direct), "auto",
+	 "Whether the NIC reads and writes device memory itself",
+	 .choices = gpu_direct_modes},
+	{"FLUSH", FIELD(choice, flush), "auto",
+	 "How a NIC's writes are made visible to kernels",
+	 .choices = flush_modes},
+	{"RAILS", FIELD(rails, rails), "auto",
+	 "The NICs to use; 1 keeps all traffic on the named core", 1,
+	 GPUPIPE_RAIL_MAX},
+	{"PEER_TIMEOUT", FIELD(seconds, peer_timeout), "off",
+	 "The silence after which a peer that owes an answer counts as dead", 0,
+	 YEAR},
+	{"STATS", FIELD(output, stats), "off",
+	 "Where each endpoint appends a line of JSON counters as it closes"},
+};
+
+#define SETTING_COUNT (sizeof(table) / sizeof(table[0]))
+
+void gpupipe_settings_define(void)
+{
+	char takes[TAKES_MAX];
+
+	/* All as strings, since libfabric's own parser reads 1M as 1. */
+	for (size_t i = 0; i < SETTING_COUNT; i++) {
+		table[i].kind->takes(&table[i], takes, sizeof(takes));
+		fi_param_define(&gpupipe_prov, table[i].name, FI_PARAM_STRING,
+				"%s. It takes %s (default: %s)", table[i].help,
+				takes, table[i].fallback);
+	}
+}
+
+static const char *setting_getenv(const struct gpupipe_setting *setting)
+{
+	char variable[VARIABLE_MAX];
+
+	snprintf(variable, sizeof(variable), GPUPIPE_SETTING_PREFIX "%s",
+		 setting->name);
+	return getenv(variable);
+}
+
+static bool setting_store(const struct gpupipe_setting *setting,
+			  const char *typed, struct gpupipe_settings *settings)
+{
+	char buf[sizeof(settings->stats) + 64], *text;
+
+	if (strlen(typed) >= sizeof(buf))
+		return false;
+	memcpy(buf, typed, strlen(typed) + 1);
+	text = gpupipe_parse_trim(buf);
+	if (gpupipe_parse_is(text, "|auto|default")) {
+		snprintf(buf, sizeof(buf), "%s", setting->fallback);
+		text = buf;
+	}
+	return setting->kind->parse(setting, text,
+				    (char *) settings + setting->offset);
+}
+
+static void report_bad_value(const struct gpupipe_setting *setting,
+			     const char *typed,
+			     gpupipe_settings_report_fn *report, void *arg)
+{
+	char takes[TAKES_MAX], shown[VARIABLE_MAX], message[MESSAGE_MAX];
+
+	/* A carriage return would hide the start of the message. */
+	snprintf(shown, sizeof(shown), "%s", typed);
+	for (char *c = shown; *c; c++) {
+		if ((unsigned char) *c < ' ')
+			*c = ' ';
+	}
+	setting->kind->takes(setting, takes, sizeof(takes));
+	snprintf(message, sizeof(message),
+		 GPUPIPE_SETTING_PREFIX "%s=\"%s%s\" is not valid: it takes %s",
+		 setting->name, shown,
+		 strlen(typed) > strlen(shown) ? "..." : "", takes);
+	report(arg, true, message);
+}
+
+static size_t smaller(size_t a, size_t b)
+{
+	return a < b ? a : b;
+}
+
+/* Edit distance in which the end of name may be left off cheaply: "EAGER". */
+static size_t name_distance(const char *typed, const char *name)
+{
+	size_t row[VARIABLE_MAX], len = strlen(name), best;
+
+	for (size_t j = 0; j <= len; j++)
+		row[j] = j;
+	for (; *typed; typed++) {
+		char c = *typed >= 'a' && *typed <= 'z' ? *typed - 'a' + 'A'
+							: *typed;
+		size_t diagonal = row[0]++;
+
+		for (size_t j = 1; j <= len; j++) {
+			size_t replace = diagonal + (c != name[j - 1]);
+
+			diagonal = row[j];
+			row[j] = smaller(replace,
+					 smaller(row[j], row[j - 1]) + 1);
+		}
+	}
+	best = 2 * row[len];
+	for (size_t j = 1; j < len; j++) {
+		if (name[j] == '_')
+			best = smaller(best, 2 * row[j] + 1);
+	}
+	return best;
+}
+
+static const char *nearest_name(const char *typed)
+{
+	const char *nearest = table[0].name;
+
+	for (size_t i = 1; i < SETTING_COUNT; i++) {
+		if (name_distance(typed, table[i].name) <
+		    name_distance(typed, nearest))
+			nearest = table[i].name;
+	}
+	return nearest;
+}
+
+/* Returns the setting that a variable was meant to be, unless it is one. */
+static const char *intended_name(const char *variable)
+{
+	static const char prefix[] = GPUPIPE_SETTING_PREFIX;
+	static const char short_prefix[] = "FI_GPUPIPE_";
+	const char *typed, *nearest;
+
+	if (!strncasecmp(variable, short_prefix, strlen(short_prefix))) {
+		typed = variable + strlen(short_prefix);
+		nearest = nearest_name(typed);
+		return gpupipe_parse_is(typed, nearest) ? nearest : NULL;
+	}
+	if (strncasecmp(variable, prefix, strlen(prefix)))
+		return NULL;
+
+	typed = variable + strlen(prefix);
+	nearest = nearest_name(typed);
+	if (!strncmp(variable, prefix, strlen(prefix)) &&
+	    !strcmp(typed, nearest))
+		return NULL;
+	return nearest;
+}
+
+static void report_misspelt(gpupipe_settings_report_fn *report, void *arg)
+{
+	char variable[VARIABLE_MAX], message[MESSAGE_MAX];
+	const char *intended;
+
+	for (char **entry = environ; entry && *entry; entry++) {
+		snprintf(variable, sizeof(variable), "%.*s",
+			 (int) strcspn(*entry, "="), *entry);
+		intended = intended_name(variable);
+		if (!intended)
+			continue;
+		snprintf(message, sizeof(message),
+			 "%s is not a setting and is ignored; did you "
+			 "mean " GPUPIPE_SETTING_PREFIX "%s?",
+			 variable, intended);
+		report(arg, false, message);
+	}
+}
+
+int gpupipe_settings_parse(struct gpupipe_settings *settings,
+			   gpupipe_settings_report_fn *report, void *arg)
+{
+	int ret = 0;
+
+	memset(settings, 0, sizeof(*settings));
+	report_misspelt(report, arg);
+	for (size_t i = 0; i < SETTING_COUNT; i++) {
+		const char *typed = setting_getenv(&table[i]);
+
+		if (typed && setting_store(&table[i], typed, settings))
+			continue;
+		if (typed) {
+			report_bad_value(&table[i], typed, report, arg);
+			ret = -FI_EINVAL;
+		}
+		setting_store(&table[i], "default", settings);
+	}
+	return ret;
+}
+
+/* Settings are read for every domain; each complaint is worth one line. */
+static bool is_news(const char *message)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static char told[SETTING_COUNT][MESSAGE_MAX];
+	static size_t next;
+	bool news = true;
+
+	pthread_mutex_lock(&lock);
+	for (size_t i = 0; i < SETTING_COUNT; i++)
+		news = news && strcmp(told[i], message);
+	if (news)
+		snprintf(told[next++ % SETTING_COUNT], MESSAGE_MAX, "%s",
+			 message);
+	pthread_mutex_unlock(&lock);
+	return news;
+}
+
+/*
+ * libfabric's log is off by default, and an MPI answers our failure by taking
+ * another transport without a word, so a mistake would otherwise go unseen.
+ */
+static void report_to_user(void *arg, bool fatal, const char *message)
+{
+	if (!is_news(message))
+		return;
+	if (fi_log_enabled(&gpupipe_prov, FI_LOG_WARN, FI_LOG_CORE))
+		GPUPIPE_WARN(FI_LOG_CORE, "%s", message);
+	else
+		fprintf(stderr, GPUPIPE_NAME ": %s\n", message);
+}
+
+int gpupipe_settings_read(struct gpupipe_settings *settings)
+{
+	return gpupipe_settings_parse(settings, report_to_user, NULL);
+}
+
+bool gpupipe_settings_view(const struct gpupipe_settings *settings,
+			   size_t index, struct gpupipe_setting_view *view)
+{
+	const struct gpupipe_setting *setting;
+
+	if (index >= SETTING_COUNT)
+		return false;
+	setting = &table[index];
+	*view = (struct gpupipe_setting_view){
+		.name = setting->name,
+		.from_environment = setting_getenv(setting),
+	};
+	setting->kind->view(setting, (const char *) settings + setting->offset,
+			    view);
+	return true;
+}
