@@ -32,6 +32,7 @@ include fabtests/common/Makefile.include
 include prov/gpupipe/test/Makefile.include
 include prov/gpupipe/test/settings/Makefile.include
 include fabtests/functional/Makefile.include
+include fabtests/functional/demo.include
 include fabtests/mpi/Makefile.include
 include fabtests/benchmarks/Makefile.include
 
