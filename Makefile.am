@@ -13,7 +13,7 @@ lib_LTLIBRARIES =
 dist_man_MANS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = autogen.sh config/find-cuda scripts
+EXTRA_DIST = autogen.sh config/find-cuda scripts docs README.md CONTRIBUTING.md
 
 rdmaincludedir = $(includedir)/rdma
 rdmainclude_HEADERS = include/rdma/fi_ext_gpupipe.h
@@ -26,15 +26,20 @@ LINT_CPPFLAGS = -I$(abs_top_builddir) -I$(abs_top_srcdir)/prov/gpupipe/src \
 include prov/gpupipe/Makefile.include
 include prov/gpupipe/tools/Makefile.include
 include prov/gpupipe/mpi/Makefile.include
+include packaging/Makefile.include
+
+if BUILD_TESTS
 include prov/gpupipe/test/simgpu/Makefile.include
 include prov/gpupipe/test/strict/Makefile.include
 include fabtests/common/Makefile.include
 include prov/gpupipe/test/Makefile.include
 include prov/gpupipe/test/settings/Makefile.include
+include prov/gpupipe/test/compat/Makefile.include
 include fabtests/functional/Makefile.include
 include fabtests/functional/demo.include
 include fabtests/mpi/Makefile.include
 include fabtests/benchmarks/Makefile.include
+endif
 
 print-lint-flags:
 	@echo $(DEFS) $(AM_CPPFLAGS) $(AM_CFLAGS) $(LINT_CPPFLAGS) \

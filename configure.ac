@@ -18,7 +18,14 @@ PKG_CHECK_MODULES([CRITERION], [criterion], [have_criterion=yes],
 		  [have_criterion=no])
 AM_CONDITIONAL([HAVE_CRITERION], [test "$have_criterion" = yes])
 
+AC_ARG_ENABLE([tests],
+	      [AS_HELP_STRING([--disable-tests],
+			      [build only what is installed])],
+	      [], [enable_tests=yes])
+AM_CONDITIONAL([BUILD_TESTS], [test "$enable_tests" != no])
+
 GPUPIPE_CHECK_CUDA
+GPUPIPE_PROVIDER_DIR
 
 m4_include([prov/gpupipe/configure.m4])
 m4_include([prov/gpupipe/mpi/configure.m4])
@@ -30,9 +37,10 @@ AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
 
 AC_MSG_NOTICE([$PACKAGE_STRING
+  plug-in folder: $providerdir
   CUDA headers:   $cuda_include
   hwloc:          $have_hwloc
   NVTX:           $have_nvtx
   rdma-core:      $have_ibverbs
-  unit tests:     $have_criterion
+  tests:          $enable_tests (Criterion: $have_criterion)
   sanitizers:     $enable_sanitizer])

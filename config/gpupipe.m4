@@ -41,6 +41,25 @@ AC_DEFUN([GPUPIPE_CHECK_CUDA], [
 	AC_SUBST([cuda_include])
 ])
 
+dnl libfabric searches only its own folder unless FI_PROVIDER_PATH is set, so the
+dnl plug-in goes there, unless the user has said where things go.
+AC_DEFUN([GPUPIPE_PROVIDER_DIR], [
+	AC_ARG_WITH([provider-dir],
+		    [AS_HELP_STRING([--with-provider-dir=DIR],
+				    [where to install the plug-in
+				     @<:@LIBDIR/libfabric; without --prefix,
+				     libfabric's own folder@:>@])])
+	PKG_CHECK_VAR([FABRIC_LIBDIR], [libfabric], [libdir])
+	AS_CASE([$with_provider_dir],
+		[/*], [providerdir=$with_provider_dir],
+		[?*], [AC_MSG_ERROR([--with-provider-dir needs an absolute path])],
+		[providerdir='${libdir}/libfabric'
+		 AS_IF([test "$prefix$exec_prefix$libdir" = 'NONENONE${exec_prefix}/lib' &&
+			test -n "$FABRIC_LIBDIR"],
+		       [providerdir=$FABRIC_LIBDIR/libfabric])])
+	AC_SUBST([providerdir])
+])
+
 dnl These go into CFLAGS so that they reach every target, whatever its own flags.
 AC_DEFUN([GPUPIPE_DEVELOPER_FLAGS], [
 	AC_ARG_ENABLE([werror],
