@@ -33,6 +33,7 @@ include prov/gpupipe/test/simgpu/Makefile.include
 include prov/gpupipe/test/strict/Makefile.include
 include fabtests/common/Makefile.include
 include prov/gpupipe/test/Makefile.include
+include prov/gpupipe/test/networks/Makefile.include
 include prov/gpupipe/test/settings/Makefile.include
 include prov/gpupipe/test/compat/Makefile.include
 include fabtests/functional/Makefile.include

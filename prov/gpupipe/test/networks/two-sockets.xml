@@ -1,0 +1,54 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!DOCTYPE topology SYSTEM "hwloc2.dtd">
+<topology version="2.0">
+  <object type="Machine" os_index="0" cpuset="0x3" complete_cpuset="0x3" nodeset="0x3" complete_nodeset="0x3" allowed_cpuset="0x3" allowed_nodeset="0x3">
+    <object type="Package" os_index="0" cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1">
+      <object type="NUMANode" os_index="0" cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1"/>
+      <object type="PU" os_index="0" cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1"/>
+      <object type="Bridge" bridge_type="0-1" depth="0" bridge_pci="0000:[00-05]">
+        <object type="Bridge" bridge_type="1-1" depth="1" bridge_pci="0000:[01-04]" pci_busid="0000:00:01.0" pci_type="0604 [0000:0000] [0000:0000] 00">
+          <object type="Bridge" bridge_type="1-1" depth="1" bridge_pci="0000:[02-04]" pci_busid="0000:01:00.0" pci_type="0604 [0000:0000] [0000:0000] 00">
+            <object type="Bridge" bridge_type="1-1" depth="1" bridge_pci="0000:[03-03]" pci_busid="0000:02:00.0" pci_type="0604 [0000:0000] [0000:0000] 00">
+              <object type="PCIDev" pci_busid="0000:03:00.0" pci_type="0302 [0000:0000] [0000:0000] 00"/>
+            </object>
+            <object type="Bridge" bridge_type="1-1" depth="1" bridge_pci="0000:[04-04]" pci_busid="0000:02:01.0" pci_type="0604 [0000:0000] [0000:0000] 00">
+              <object type="PCIDev" pci_busid="0000:04:00.0" pci_type="0207 [0000:0000] [0000:0000] 00">
+                <object type="OSDev" name="mlx5_0" osdev_type="3"/>
+              </object>
+            </object>
+          </object>
+        </object>
+        <object type="Bridge" bridge_type="1-1" depth="1" bridge_pci="0000:[05-05]" pci_busid="0000:00:02.0" pci_type="0604 [0000:0000] [0000:0000] 00">
+          <object type="PCIDev" pci_busid="0000:05:00.0" pci_type="0207 [0000:0000] [0000:0000] 00">
+            <object type="OSDev" name="mlx5_1" osdev_type="3"/>
+          </object>
+        </object>
+      </object>
+      <object type="Bridge" bridge_type="0-1" depth="0" bridge_pci="0000:[40-40]">
+        <object type="PCIDev" pci_busid="0000:40:00.0" pci_type="0207 [0000:0000] [0000:0000] 00">
+          <object type="OSDev" name="mlx5_2" osdev_type="3"/>
+          <object type="OSDev" name="ib2" osdev_type="2"/>
+        </object>
+      </object>
+    </object>
+    <object type="Package" os_index="1" cpuset="0x2" complete_cpuset="0x2" nodeset="0x2" complete_nodeset="0x2">
+      <object type="NUMANode" os_index="1" cpuset="0x2" complete_cpuset="0x2" nodeset="0x2" complete_nodeset="0x2"/>
+      <object type="PU" os_index="1" cpuset="0x2" complete_cpuset="0x2" nodeset="0x2" complete_nodeset="0x2"/>
+      <object type="Bridge" bridge_type="0-1" depth="0" bridge_pci="0000:[80-8a]">
+        <object type="Bridge" bridge_type="1-1" depth="1" bridge_pci="0000:[81-81]" pci_busid="0000:80:01.0" pci_type="0604 [0000:0000] [0000:0000] 00">
+          <object type="PCIDev" pci_busid="0000:81:00.0" pci_type="0207 [0000:0000] [0000:0000] 00">
+            <object type="OSDev" name="mlx5_3" osdev_type="3"/>
+          </object>
+        </object>
+        <object type="Bridge" bridge_type="1-1" depth="1" bridge_pci="0000:[8a-8a]" pci_busid="0000:80:02.0" pci_type="0604 [0000:0000] [0000:0000] 00">
+          <object type="PCIDev" pci_busid="0000:8a:00.0" pci_type="0302 [0000:0000] [0000:0000] 00"/>
+        </object>
+      </object>
+    </object>
+    <object type="Bridge" bridge_type="0-1" depth="0" bridge_pci="0000:[c0-c0]">
+      <object type="PCIDev" pci_busid="0000:c0:00.0" pci_type="0207 [0000:0000] [0000:0000] 00">
+        <object type="OSDev" name="mlx5_4" osdev_type="3"/>
+      </object>
+    </object>
+  </object>
+</topology>
