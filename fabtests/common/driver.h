@@ -44,7 +44,8 @@
 	X(cuEventElapsedTime) X(cuModuleLoadData) X(cuModuleUnload) \
 	X(cuModuleGetFunction) X(cuLaunchKernel) X(cuLaunchHostFunc) \
 	X(cuGraphInstantiate) X(cuGraphLaunch) X(cuGraphDestroy) \
-	X(cuGraphExecDestroy) X(cuFlushGPUDirectRDMAWrites)
+	X(cuGraphExecDestroy) X(cuFlushGPUDirectRDMAWrites) \
+	X(cuMemcpy2DAsync) X(cuMemGetHandleForAddressRange)
 /* clang-format on */
 
 /* A call that the driver lacks is NULL. */

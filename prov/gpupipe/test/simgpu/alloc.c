@@ -161,6 +161,14 @@ CUresult cuMemPoolDestroy(CUmemoryPool pool)
 	return sim_object_destroy(SIM_POOL, pool);
 }
 
+/* A pool here keeps nothing back. */
+CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t minBytesToKeep)
+{
+	SIM_CALL(SIM_INIT);
+	SIM_REQUIRE(sim_object_find(SIM_POOL, pool), INVALID_VALUE);
+	return CUDA_SUCCESS;
+}
+
 static CUresult allocate_pooled(CUdeviceptr *addr, size_t size,
 				CUmemoryPool handle, CUstream stream_handle)
 {

@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* Which calls wait for a stream that is itself waiting. */
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <unistd.h>
+#include "conformance.h"
+
+/* Opens the gate once a call has returned, or has had its time. */
+struct watch {
+	struct gate gate;
+	pthread_t thread;
+	double deadline;
+	atomic_bool returned;
+};
+
+#define EXPECT_WAITS(call, waits)                                              \
+	do {                                                                   \
+		struct watch watch;                                            \
+		start_watch(&watch, waits);                                    \
+		FT_CU(call);                                                   \
+		expect(end_watch(&watch), waits, "waiting in " #call,          \
+		       __FILE__, __LINE__);                                    \
+	} while (0)
+
+static void *run_watch(void *argument)
+{
+	struct watch *watch = argument;
+
+	while (!watch->returned && ft_now() < watch->deadline)
+		usleep(1000);
+	__atomic_store_n(watch->gate.word, 1, __ATOMIC_RELEASE);
+	return NULL;
+}
+
+static void start_watch(struct watch *watch, bool waits)
+{
+	gate_close(&watch->gate, CU_STREAM_DEFAULT);
+	watch->deadline = ft_now() + (waits ? 0.1 : 3);
+	watch->returned = false;
+	pthread_create(&watch->thread, NULL, run_watch, watch);
+}
+
+static bool end_watch(struct watch *watch)
+{
+	bool waited = __atomic_load_n(watch->gate.word, __ATOMIC_ACQUIRE);
+
+	watch->returned = true;
+	pthread_join(watch->thread, NULL);
+	gate_open(&watch->gate);
+	return waited;
+}
+
+static void check_memops(CUdeviceptr memory, char *pageable)
+{
+	CUpointer_attribute sync = CU_POINTER_ATTRIBUTE_SYNC_MEMOPS;
+	unsigned int on = 1;
+
+	EXPECT_WAITS(cuMemcpyDtoHAsync(pageable, memory, 8, NULL), true);
+	EXPECT_WAITS(cuMemsetD8(memory, 0, 8), false);
+	EXPECT_WAITS(cuMemcpyDtoD(memory, memory + 8, 8), false);
+	FT_CU(cuPointerSetAttribute(&on, sync, memory));
+	EXPECT_WAITS(cuMemsetD8(memory, 0, 8), true);
+	EXPECT_WAITS(cuMemcpyDtoD(memory, memory + 8, 8), true);
+	EXPECT_WAITS(cuMemcpyDtoDAsync(memory, memory + 8, 8, NULL), false);
+}
+
+static void check_queue_depth(CUdeviceptr memory)
+{
+	struct watch watch;
+
+	start_watch(&watch, true);
+	for (int i = 0; i < 3000; i++)
+		FT_CU(cuMemcpyDtoDAsync(memory, memory + 8, 8,
+					watch.gate.stream));
+	EXPECT(end_watch(&watch), true);
+}
+
+void check_waiting_calls(void)
+{
+	static _Alignas(4096) char pageable[4096];
+	CUdeviceptr memory;
+	CUmodule module;
+	CUstream stream;
+	void *pinned;
+
+	EXPECT_WAITS(cuMemAlloc(&memory, 4 * FT_MIB), false);
+	EXPECT_WAITS(cuMemHostAlloc(&pinned, 4 * FT_MIB, 0), false);
+	EXPECT_WAITS(cuMemHostRegister(pageable, sizeof(pageable), 0), false);
+	EXPECT_WAITS(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), false);
+	EXPECT_WAITS(cuMemHostUnregister(pageable), true);
+	EXPECT_WAITS(cuMemFreeHost(pinned), true);
+	EXPECT_WAITS(cuModuleLoadData(&module, kernel_ptx), true);
+	check_queue_depth(memory);
+	check_memops(memory, pageable);
+	EXPECT_WAITS(cuMemFree(memory), true);
+	FT_CU(cuModuleUnload(module));
+	FT_CU(cuStreamDestroy(stream));
+}
