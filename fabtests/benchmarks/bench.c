@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <ctype.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "bench.h"
+
+static int ascending(const void *a, const void *b)
+{
+	double x = *(const double *) a, y = *(const double *) b;
+
+	return (x > y) - (x < y);
+}
+
+static double quantile(const double *sorted, size_t count, double share)
+{
+	double place = share * (double) (count - 1);
+	size_t below = (size_t) place;
+	size_t above = below + 1 < count ? below + 1 : below;
+
+	return sorted[below] +
+	       (place - (double) below) * (sorted[above] - sorted[below]);
+}
+
+struct bench_summary bench_summarise(double *samples, size_t count)
+{
+	double median, range;
+
+	qsort(samples, count, sizeof(*samples), ascending);
+	median = quantile(samples, count, 0.5);
+	range = quantile(samples, count, 0.75) - quantile(samples, count, 0.25);
+	return (struct bench_summary){median, range / median};
+}
+
+size_t bench_parse_count(const char *what, const char *text, size_t max)
+{
+	static const char units[] = "KMG";
+	char *end;
+	size_t count = strtoull(text, &end, 10);
+	const char *unit = *end ? strchr(units, toupper(*end)) : NULL;
+	int shift = unit ? 10 * (int) (unit - units + 1) : 0;
+
+	if (!isdigit(*text) || end[!!unit] || !count || count > max >> shift)
+		FT_DIE("%s takes a number from 1 to %zu, not \"%s\"", what, max,
+		       text);
+	return count << shift;
+}
+
+void *bench_alloc(size_t count, size_t size)
+{
+	void *memory = calloc(count, size);
+
+	if (!memory)
+		FT_DIE("cannot allocate %zu times %zu bytes", count, size);
+	return memory;
+}
+
+/* Names the core by the first of its hardware threads. */
+static int core_of(int processor)
+{
+	char path[128];
+	int first = processor;
+	FILE *file;
+
+	snprintf(path, sizeof(path),
+		 "/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list",
+		 processor);
+	file = fopen(path, "r");
+	if (!file)
+		return processor;
+	if (fscanf(file, "%d", &first) != 1)
+		first = processor;
+	fclose(file);
+	return first;
+}
+
+/* From the top down, since the first processors take most interrupts. */
+void bench_pick_cores(int cores[2])
+{
+	cpu_set_t allowed;
+
+	cores[0] = cores[1] = -1;
+	if (sched_getaffinity(0, sizeof(allowed), &allowed))
+		return;
+	for (int i = CPU_SETSIZE - 1; i >= 0; i--) {
+		if (!CPU_ISSET(i, &allowed))
+			continue;
+		if (cores[1] < 0) {
+			cores[1] = i;
+			continue;
+		}
+		cores[0] = i;
+		if (core_of(i) != core_of(cores[1]))
+			return;
+	}
+	if (cores[0] < 0)
+		cores[1] = -1;
+}
+
+void bench_pin(int core)
+{
+	cpu_set_t only;
+
+	if (core < 0)
+		return;
+	CPU_ZERO(&only);
+	CPU_SET(core, &only);
+	if (sched_setaffinity(0, sizeof(only), &only))
+		FT_DIE("cannot run on core %d: %m", core);
+}

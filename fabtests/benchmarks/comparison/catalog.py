@@ -1,0 +1,108 @@
+# SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+"""Who takes part in the comparison, and the settings that suit each best."""
+
+from dataclasses import dataclass, field
+
+OURS = "ofi_gpupipe"
+BY_HAND = "stage-by-hand"
+CORE = "tcp;ofi_rxm"
+
+
+@dataclass(frozen=True)
+class JobSpec:
+    """Two ranks of gpupipe_perf, or of gpupipe_perf_mpi if there are MCA parameters."""
+
+    name: str
+    channels: dict[str, str]
+    mca: dict[str, str] = field(default_factory=dict)
+    env: dict[str, str] = field(default_factory=dict)
+    cuda: bool = True
+    cuda_libfabric: bool = False
+
+    @property
+    def is_ours(self) -> bool:
+        return OURS in self.env.get("FI_PROVIDER", "")
+
+
+def fabric_channels(variants: dict[str, str]) -> dict[str, str]:
+    channels = {
+        "network": f"{OURS};tcp,RAILS=1",
+        "node": f"{OURS};tcp",
+        "over-shm": f"{OURS};shm",
+        "no-ipc": f"{OURS};tcp,IPC=off",
+        "core": CORE,
+        "shm": "shm",
+        "staged-core": "staged:core",
+        "staged-shm": "staged:shm",
+        "copy": "copy",
+    }
+    for name, settings in variants.items():
+        for base in ("network", "node"):
+            channels[f"{base}+{name}"] = f"{channels[base]},{settings}"
+    return channels
+
+
+def open_mpi(name: str, mca: dict[str, str], env: dict[str, str], cuda: bool = True) -> JobSpec:
+    common = {"opal_cuda_support": str(int(cuda)), "coll": "^ucc,hcoll", "osc": "^ucx"}
+    if not cuda:
+        common["accelerator"] = "null"
+    return JobSpec(name, {"mpi": "mpi", "staged": "staged:mpi"}, common | mca, env, cuda)
+
+
+def over_libfabric(name: str, provider: str, env: dict[str, str], cuda: bool = True) -> JobSpec:
+    mca = {
+        "pml": "cm",
+        "mtl": "ofi",
+        "btl": "self",
+        "mtl_ofi_provider_include": OURS if OURS in provider else provider,
+    }
+    return open_mpi(name, mca, {"FI_PROVIDER": provider, "FI_TCP_IFACE": "lo"} | env, cuda)
+
+
+ONE_RAIL = {"FI_OFI_GPUPIPE_RAILS": "1"}
+UCX = {"pml": "ucx", "pml_ucx_tls": "any", "pml_ucx_devices": "any", "btl": "self"}
+UCX_TCP = {
+    "UCX_TLS": "tcp,cuda_copy",
+    "UCX_NET_DEVICES": "lo",
+    "UCX_RNDV_SCHEME": "put_ppln",
+    "UCX_RNDV_THRESH": "32K",
+    "UCX_RNDV_FRAG_SIZE": "host:1M,cuda:4M",
+    "UCX_TCP_TX_SEG_SIZE": "1M",
+    "UCX_TCP_RX_SEG_SIZE": "1M",
+    "UCX_TCP_TX_BUFS_GROW": "8",
+    "UCX_TCP_RX_BUFS_GROW": "8",
+}
+OB1_TCP = {
+    "pml": "ob1",
+    "btl": "self,tcp",
+    "btl_tcp_if_include": "lo",
+    "btl_tcp_max_send_size": "1048576",
+    "btl_tcp_eager_limit": "131072",
+    "btl_tcp_rndv_eager_limit": "131072",
+}
+RXM_CUDA = {
+    "FI_OFI_RXM_DETECT_HMEM_IFACE": "1",
+    "FI_OFI_RXM_ENABLE_DIRECT_SEND": "0",
+    "FI_OFI_RXM_SAR_LIMIT": "1073741824",
+    "FI_OFI_RXM_BUFFER_SIZE": "65000",
+}
+
+
+def job_specs(variants: dict[str, str]) -> dict[str, JobSpec]:
+    channels = fabric_channels(variants)
+    specs = [
+        JobSpec("fabric", channels),
+        JobSpec("fabric-host", channels, cuda=False),
+        JobSpec("fabric-rxm", {"rxm": f"{CORE},detect"}, env=RXM_CUDA, cuda_libfabric=True),
+        JobSpec("fabric-shm", {"shm": "shm,hmem"}, cuda_libfabric=True),
+        over_libfabric("mpi-network", f"{OURS};tcp", ONE_RAIL),
+        over_libfabric("mpi-network-host", f"{OURS};tcp", ONE_RAIL, cuda=False),
+        over_libfabric("mpi-node", f"{OURS};tcp", {}),
+        over_libfabric("mpi-core", CORE, {}),
+        over_libfabric("mpi-core-host", CORE, {}, cuda=False),
+        open_mpi("ob1-tcp", OB1_TCP, {}),
+        open_mpi("ob1-smcuda", {"pml": "ob1", "btl": "self,smcuda"}, {}),
+        open_mpi("ucx-tcp", UCX, UCX_TCP),
+        open_mpi("ucx-ipc", UCX, {"UCX_TLS": "sm,cuda_copy,cuda_ipc"}),
+    ]
+    return {spec.name: spec for spec in specs}

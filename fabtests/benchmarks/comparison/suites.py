@@ -1,0 +1,140 @@
+# SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+"""What is measured side by side. Names that end in (fi) call libfabric without an MPI."""
+
+from dataclasses import dataclass, replace
+
+from .catalog import BY_HAND, OURS
+
+KIB = 1 << 10
+MIB = 1 << 20
+OURS_FI = f"{OURS} (fi)"
+BY_HAND_FI = f"{BY_HAND} (fi)"
+BARE_CORE = "bare core, host (fi)"
+BARE_COPY = "bare device copy"
+COPY_OUT = "bare copy to host"
+COPY_IN = "bare copy to device"
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    job: str
+    channel: str = "mpi"
+    memory: str = "device:device"
+    role: str = "peer"  # or ours, or limit
+    min_size: int = 1
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    entrants: list[Entrant]
+    sizes: dict[str, list[int]]  # by test
+    uses_gpu: bool = True
+
+
+SIZES = [8, 128, 4 * KIB, 64 * KIB, MIB, 8 * MIB, 64 * MIB, 256 * MIB]
+FEW_SIZES = [8, 64 * KIB, MIB, 8 * MIB]
+HOST_SIZES = [8, 128, KIB, 4 * KIB, 16 * KIB, 64 * KIB, 256 * KIB, MIB, 8 * MIB]
+PCIE = [
+    Entrant(COPY_OUT, "fabric", "copy", "device:host", "limit"),
+    Entrant(COPY_IN, "fabric", "copy", "host:device", "limit"),
+]
+MPI_ENTRANTS = {
+    "network": [
+        Entrant(OURS, "mpi-network", role="ours"),
+        Entrant("UCX", "ucx-tcp"),
+        Entrant("Open MPI ob1", "ob1-tcp"),
+        Entrant(BY_HAND, "mpi-core", "staged"),
+    ],
+    "node": [
+        Entrant(OURS, "mpi-node", role="ours"),
+        Entrant("UCX", "ucx-ipc"),
+        Entrant("Open MPI smcuda", "ob1-smcuda"),
+        Entrant(BY_HAND, "ob1-smcuda", "staged"),
+    ],
+}
+# Open MPI cannot hand device memory to these two, so they run without its overhead.
+LIBFABRIC_PEERS = {
+    "network": Entrant("libfabric rxm (fi)", "fabric-rxm", "rxm"),
+    "node": Entrant("libfabric shm (fi)", "fabric-shm", "shm"),
+}
+FABRIC_ENTRANTS = {
+    "network": [
+        Entrant(OURS_FI, "fabric", "network", role="ours"),
+        LIBFABRIC_PEERS["network"],
+        Entrant(BY_HAND_FI, "fabric", "staged-core"),
+        Entrant(BARE_CORE, "fabric", "core", "host:host", "limit"),
+        *PCIE,
+    ],
+    "node": [
+        Entrant(OURS_FI, "fabric", "node", role="ours"),
+        LIBFABRIC_PEERS["node"],
+        Entrant(BARE_COPY, "fabric", "copy", role="limit"),
+    ],
+}
+
+
+def variant_entrants(setting: str, variants: list[str], memory: str) -> list[Entrant]:
+    return [
+        Entrant(f"{OURS} {name} (fi)", "fabric", f"{setting}+{name}", memory, "ours")
+        for name in variants
+    ]
+
+
+def device_suites(setting: str, variants: list[str]) -> list[Suite]:
+    through_mpi = MPI_ENTRANTS[setting]
+    everyone = through_mpi + FABRIC_ENTRANTS[setting]
+    everyone += variant_entrants(setting, variants, "device:device")
+
+    def mixed(memory: str, tests: list[str]) -> Suite:
+        entrants = [replace(entrant, memory=memory) for entrant in through_mpi]
+        return Suite(f"{setting} {memory}", entrants, dict.fromkeys(tests, FEW_SIZES))
+
+    return [
+        Suite(setting, everyone, {"latency": SIZES, "bandwidth": SIZES}),
+        Suite(f"{setting} both-ways", through_mpi, {"both-ways": FEW_SIZES}),
+        # A round trip covers both pairings.
+        mixed("device:host", ["latency", "bandwidth"]),
+        mixed("host:device", ["bandwidth"]),
+    ]
+
+
+def allocator_suite() -> Suite:
+    entrants = [
+        Entrant(kind, "fabric", "node", f"{kind}:{kind}", "ours")
+        for kind in ("device", "pool", "vmm", "managed")
+    ]
+    entrants += [Entrant("IPC=off", "fabric", "no-ipc", role="ours"), *PCIE]
+    return Suite("allocators", entrants, {"latency": [8], "bandwidth": [MIB, 64 * MIB]})
+
+
+def host_suite(name: str, jobs: dict[str, str], channels: dict[str, str]) -> Suite:
+    entrants = [
+        Entrant(f"{who}{state}", job, channel, "host:host", "limit" if who == "bare" else "ours")
+        for state, job in jobs.items()
+        for who, channel in channels.items()
+    ]
+    return Suite(name, entrants, {"latency": HOST_SIZES, "bandwidth": HOST_SIZES}, False)
+
+
+def host_suites() -> list[Suite]:
+    jobs = {"": "fabric-host", ", CUDA on": "fabric"}
+    tcp = host_suite("host tcp", jobs, {OURS: "network", "bare": "core"})
+    shm = host_suite("host shm", jobs, {OURS: "over-shm", "shm rail": "node", "bare": "shm"})
+    through_mpi = [
+        Entrant(OURS, "mpi-network-host", "mpi", "host:host", "ours"),
+        Entrant("bare", "mpi-core-host", "mpi", "host:host", "limit"),
+        Entrant(f"{OURS}, CUDA on", "mpi-network", "mpi", "host:host", "ours"),
+        Entrant("bare, CUDA on", "mpi-core", "mpi", "host:host", "limit"),
+    ]
+    return [tcp, shm, replace(tcp, name="host mpi", entrants=through_mpi)]
+
+
+def all_suites(variants: list[str]) -> list[Suite]:
+    return [
+        *device_suites("network", variants),
+        *device_suites("node", variants),
+        allocator_suite(),
+        *host_suites(),
+    ]
