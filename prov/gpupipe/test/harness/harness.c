@@ -5,10 +5,15 @@
 /* A test may wait this many times FT_TIMEOUT in all, even inside one call. */
 #define TEST_TIMEOUTS 5
 
+void extend_time_limit(void)
+{
+	alarm((unsigned) (TEST_TIMEOUTS * (ft_deadline() - ft_now())));
+}
+
 void harness_begin(void)
 {
 	check_begin();
-	alarm((unsigned) (TEST_TIMEOUTS * (ft_deadline() - ft_now())));
+	extend_time_limit();
 	unsetenv("FI_PROVIDER");
 	ft_setting("RAILS", "1");
 }

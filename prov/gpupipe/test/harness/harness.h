@@ -16,11 +16,14 @@
 #include <unistd.h>
 
 #include "common.h"
+#include "allocation.h"
 #include "check.h"
 #include "memory.h"
 #include "node.h"
 #include "op.h"
+#include "scatter.h"
 #include "transfer.h"
+#include "window.h"
 
 /*
  * A test starts with RAILS=1, which keeps its traffic on the network paths.
@@ -43,6 +46,9 @@
 
 void harness_begin(void);
 void harness_end(void);
+
+/* Starts the test's time limit afresh. */
+void extend_time_limit(void);
 
 /* Lets nodes that are opened later find out that they share this host. */
 void allow_same_node(void);

@@ -11,6 +11,7 @@ struct ft_ranks ranks;
 static struct node nodes[MAX_NODES];
 static struct node *rank_nodes[MAX_NODES];
 static int node_count;
+static int open_error;
 
 static struct node *new_node(void)
 {
@@ -23,18 +24,29 @@ static struct node *new_node(void)
 	return node;
 }
 
-struct node *open_node(const struct ft_opts *opts)
+struct node *try_open_node(const struct ft_opts *opts)
 {
 	struct ft_opts full = opts ? *opts : (struct ft_opts){0};
 	struct node *node = new_node();
 
 	if (!full.caps)
 		full.caps = FI_MSG | FI_TAGGED | FI_DIRECTED_RECV;
-	CHECK_OK(ft_ep_open(&node->ft, &full));
+	open_error = ft_ep_open(&node->ft, &full);
+	if (open_error)
+		return NULL;
 	node->ep = node->ft.ep;
 	node->unasked = new_repeating_op();
 	if (!full.disabled)
 		node->name = ft_ep_name(&node->ft);
+	return node;
+}
+
+struct node *open_node(const struct ft_opts *opts)
+{
+	struct node *node = try_open_node(opts);
+
+	if (!node)
+		FAIL("cannot open an endpoint: %s", fi_strerror(-open_error));
 	return node;
 }
 

@@ -29,6 +29,9 @@ extern struct ft_ranks ranks;
 /* Adds FI_DIRECTED_RECV to the caps if opts names none. opts may be NULL. */
 struct node *open_node(const struct ft_opts *opts);
 
+/* As open_node(), but returns NULL if that fails. */
+struct node *try_open_node(const struct ft_opts *opts);
+
 /* Opens alice and bob, each in a domain of its own. */
 void open_pair(const struct ft_opts *opts);
 

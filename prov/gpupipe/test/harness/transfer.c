@@ -55,19 +55,26 @@ struct tally tally_received(struct node *node)
 	return take_tally(node, "received");
 }
 
+uint64_t total_messages(struct tally tally)
+{
+	uint64_t total = 0;
+
+	EACH(count, tally.messages)
+		total += *count;
+	return total;
+}
+
 enum path expect_one_since(const struct tally *before, enum path path,
 			   const struct ft_buf *buf, size_t len)
 {
 	struct tally now = take_tally(before->node, before->direction);
 	enum path taken = PATH_ANY;
-	uint64_t counted = 0;
 
 	for (int i = PATH_EAGER; i < PATH_END; i++) {
-		counted += now.messages[i] - before->messages[i];
 		if (now.messages[i] != before->messages[i])
 			taken = i;
 	}
-	CHECK_EQ(counted, 1);
+	CHECK_EQ(total_messages(now) - total_messages(*before), 1);
 	if (path != PATH_ANY && taken != path)
 		FAIL("%s by %s, not %s: %s", now.direction, path_name(taken),
 		     path_name(path), ft_stats_json(now.node->ep));
@@ -151,6 +158,17 @@ void introduce(struct node *one, struct node *other)
 	TRANSFER(one, other, .len = 1);
 	TRANSFER(other, one, .len = 1);
 	settle();
+}
+
+struct node *open_local_ranks(void)
+{
+	struct node *mine;
+
+	allow_same_node();
+	fork_ranks(2);
+	mine = open_ranks(NULL);
+	introduce(alice, bob);
+	return mine;
 }
 
 uint64_t fallbacks(struct node *node)

@@ -43,6 +43,7 @@ struct tally {
 
 struct tally tally_sent(struct node *node);
 struct tally tally_received(struct node *node);
+uint64_t total_messages(struct tally tally);
 
 /* Exactly one message was counted since, with these bytes. Returns its path. */
 enum path expect_one_since(const struct tally *before, enum path path,
@@ -71,6 +72,9 @@ enum path transfer(struct node *sender, struct node *receiver,
 
 /* A round trip, after which two nodes know all about each other. */
 void introduce(struct node *one, struct node *other);
+
+/* Forks alice and bob as ranks that know they share a host. Returns ours. */
+struct node *open_local_ranks(void);
 
 /* The sum of the node's counted fallbacks. */
 uint64_t fallbacks(struct node *node);

@@ -1,0 +1,251 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* Living with the consumer's contexts, streams and teardown. */
+
+#include <pthread.h>
+
+#include "harness.h"
+
+struct relay {
+	struct ft_buf *out, *in;
+	struct op *send, *recv;
+};
+
+static CUcontext current_context(void)
+{
+	CUcontext context;
+
+	FT_CU(cuCtxGetCurrent(&context));
+	return context;
+}
+
+static void *post_with_no_context(void *arg)
+{
+	struct relay *relay = arg;
+
+	relay->recv = post_trecv(bob, alice, relay->in, 1);
+	relay->send = post_tsend(alice, bob, relay->out, 1);
+	CHECK(!current_context());
+	return NULL;
+}
+
+static void *poll_in_another_context(void *arg)
+{
+	struct relay *relay = arg;
+	CUcontext other;
+
+	FT_CU(cuCtxCreate(&other, NULL, 0, ft_cuda_device_count() - 1));
+	EXPECT_DONE(relay->recv);
+	EXPECT_DONE(relay->send);
+	CHECK(current_context() == other);
+	FT_CU(cuCtxDestroy(other));
+	return NULL;
+}
+
+static void on_a_thread(void *(*step)(void *), void *arg)
+{
+	pthread_t thread;
+
+	CHECK_OK(pthread_create(&thread, NULL, step, arg));
+	CHECK_OK(pthread_join(thread, NULL));
+}
+
+static void hand_between_threads(enum ft_mem kind)
+{
+	open_pair(NULL);
+	EACH(len, small_and_large) {
+		struct relay relay = {filled(kind, *len, 1), blank(kind, *len)};
+
+		on_a_thread(post_with_no_context, &relay);
+		on_a_thread(poll_in_another_context, &relay);
+		CHECK(ft_buf_check(relay.in, *len, 1));
+		CHECK(current_context() == relay.in->context);
+	}
+}
+
+TEST(cuda_context, c13_three_threads_between_hosts)
+{
+	hand_between_threads(FT_DEVICE);
+	hand_between_threads(FT_VMM);
+}
+
+TEST(cuda_context, c13_three_threads_on_one_host)
+{
+	allow_same_node();
+	hand_between_threads(FT_DEVICE);
+	hand_between_threads(FT_POOL);
+}
+
+/* Such a context takes our streams and pins with it when it goes. */
+TEST(cuda_context, contexts_that_come_and_go)
+{
+	release(blank(FT_DEVICE, 1));
+	open_pair(NULL);
+	for (int round = 0; round < 3; round++) {
+		CUcontext context;
+
+		FT_CU(cuCtxCreate(&context, NULL, 0, 0));
+		EACH(len, small_and_large)
+			TRANSFER(alice, bob, FT_DEVICE, FT_DEVICE, *len);
+		FT_CU(cuCtxDestroy(context));
+	}
+}
+
+TEST(cuda_context, traffic_goes_on_after_a_device_reset)
+{
+	open_pair(NULL);
+	for (int round = 0; round < 2; round++) {
+		EACH(len, small_and_large)
+			TRANSFER(alice, bob, FT_DEVICE, FT_DEVICE, *len);
+		FT_CU(cuDevicePrimaryCtxReset(0));
+		ft_cuda_use(0);
+	}
+}
+
+static void ipc_and_staged_traffic(void)
+{
+	capture_log("warn");
+	allow_same_node();
+	fork_ranks(2);
+	open_ranks(NULL);
+	introduce(alice, bob);
+	for (int i = 0; i < 2; i++) {
+		struct node *from = i ? bob : alice, *to = i ? alice : bob;
+
+		TRANSFER(from, to, FT_DEVICE, FT_HOST, 2 * FT_MIB);
+		TRANSFER(from, to, FT_DEVICE, FT_DEVICE, 2 * FT_MIB, PATH_IPC,
+			 .source = blank(FT_DEVICE, 2 * FT_MIB));
+	}
+	barrier();
+	abandon_gpu();
+}
+
+static void close_quietly(void)
+{
+	close_nodes();
+	CHECK_EQ(log_lines("<warn>"), 0);
+}
+
+TEST(teardown, c14_after_a_device_reset)
+{
+	ipc_and_staged_traffic();
+	FT_CU(cuDevicePrimaryCtxReset(0));
+	close_quietly();
+}
+
+static void close_with_the_driver_gone(void)
+{
+	if (simulator())
+		simulator()->fail(NULL, 1, CUDA_ERROR_DEINITIALIZED,
+				  SIMGPU_FOREVER);
+	close_quietly();
+}
+
+static void close_at_exit_of_rank_1(void)
+{
+	if (ranks.rank == 1)
+		close_with_the_driver_gone();
+}
+
+TEST(teardown, c14_from_an_exit_handler)
+{
+	/* Handlers run last first, so this one follows the driver's. */
+	atexit(close_at_exit_of_rank_1);
+	ipc_and_staged_traffic();
+	join_ranks();
+	close_with_the_driver_gone();
+}
+
+TEST(teardown, with_traffic_in_flight)
+{
+	for (int round = 0; round < 6; round++) {
+		if (round == 3)
+			allow_same_node();
+		open_pair(NULL);
+		introduce(alice, bob);
+		EACH(pair, pairings) {
+			struct ft_buf *out = blank(pair->from, 4 * FT_MIB);
+
+			post_trecv(bob, NULL, blank(pair->to, out->len), 1);
+			post_tsend(alice, bob, out, 1);
+			post_tsend(alice, bob, out, 2);
+		}
+		for (int polls = 0; polls < round % 3 * 4; polls++)
+			progress();
+		close_node(round % 2 ? alice : bob);
+		close_nodes();
+		free_buffers();
+	}
+}
+
+static const char spin_ptx[] =
+	".version 6.0\n.target sm_50\n.address_size 64\n"
+	".visible .entry spin(.param .u64 flag) {\n"
+	"	.reg .u64 at; .reg .u32 seen; .reg .pred unset;\n"
+	"	ld.param.u64 at, [flag];\n"
+	"again:	ld.volatile.u32 seen, [at];\n"
+	"	setp.ne.u32 unset, seen, 1;\n"
+	"	@unset bra again;\n"
+	"	ret;\n"
+	"}\n";
+
+/* Keeps the default stream busy until the flag is 1. */
+static void block_default_stream(const struct ft_buf *flag)
+{
+	CUdeviceptr at = (uintptr_t) flag->ptr;
+	void *args[] = {&at};
+	CUfunction spin;
+	CUmodule module;
+
+	if (ft_cuda_simulated()) {
+		FT_CU(cuStreamWaitValue32(NULL, at, 1,
+					  CU_STREAM_WAIT_VALUE_EQ));
+		return;
+	}
+	FT_CU(cuModuleLoadData(&module, spin_ptx));
+	FT_CU(cuModuleGetFunction(&spin, module, "spin"));
+	FT_CU(cuLaunchKernel(spin, 1, 1, 1, 1, 1, 1, 0, NULL, args, NULL));
+}
+
+static void receive_behind_a_kernel(enum ft_mem from, size_t len)
+{
+	struct ft_buf *flag = blank(FT_PINNED, sizeof(uint32_t));
+	struct ft_buf *out = filled(from, len, 1), *in = blank(FT_DEVICE, len);
+	struct op *recv;
+
+	describe("%zu bytes from %s", len, ft_mem_name(from));
+	block_default_stream(flag);
+	recv = post_trecv(bob, alice, in, 1);
+	EXPECT_DONE(post_tsend(alice, bob, out, 1));
+	EXPECT_DONE(recv);
+	CHECK_EQ(ft_cu.cuStreamQuery(NULL), CUDA_ERROR_NOT_READY);
+
+	__atomic_store_n((uint32_t *) flag->ptr, 1, __ATOMIC_RELEASE);
+	FT_CU(cuCtxSynchronize());
+	CHECK(ft_buf_check(in, len, 1));
+}
+
+static void receive_all_behind_a_kernel(size_t first, size_t second)
+{
+	open_pair(NULL);
+	EACH(from, host_and_device) {
+		receive_behind_a_kernel(*from, first);
+		receive_behind_a_kernel(*from, second);
+	}
+}
+
+TEST(default_stream, c16_a_small_message_comes_first)
+{
+	receive_all_behind_a_kernel(8, 8 * FT_MIB);
+}
+
+TEST(default_stream, c16_a_large_message_comes_first)
+{
+	receive_all_behind_a_kernel(8 * FT_MIB, 8);
+}
+
+TEST(default_stream, c16_on_one_host)
+{
+	allow_same_node();
+	receive_all_behind_a_kernel(8 * FT_MIB, 8);
+}

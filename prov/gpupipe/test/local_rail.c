@@ -1,0 +1,175 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* The shared-memory rail between peers on one host. */
+
+#include <dirent.h>
+#include <sched.h>
+#include <sys/mount.h>
+
+#include "harness.h"
+
+#define BIG (4 * FT_MIB)
+
+static uint64_t core_bytes(struct node *node)
+{
+	return ft_stat(node->ep, "rails.0.bytes");
+}
+
+static void need_network_core(void)
+{
+	if (strstr(ft_provider(), "shm"))
+		cr_skip_test("the named core is shared memory already");
+}
+
+static void every_pairing_both_ways(void)
+{
+	EACH(pair, pairings) {
+		TRANSFER(alice, bob, pair->from, pair->to, SMALL, PATH_EAGER);
+		TRANSFER(alice, bob, pair->from, pair->to, BIG);
+		TRANSFER(bob, alice, pair->from, pair->to, BIG);
+	}
+}
+
+TEST(local_rail, data_stays_off_the_network)
+{
+	struct node *me;
+	uint64_t before;
+
+	need_network_core();
+	ft_setting("IPC", "off");
+	me = open_local_ranks();
+	introduce(alice, bob);
+	before = core_bytes(me);
+	every_pairing_both_ways();
+	CHECK_EQ(core_bytes(me), before);
+	CHECK_EQ(fallbacks(me), 0);
+	CHECK(strstr(ft_stats_json(me->ep), "\"shm\""));
+}
+
+TEST(local_rail, mixed_pairs_share_one_staging_area)
+{
+	open_local_ranks();
+	TRANSFER(alice, bob, FT_HOST, FT_DEVICE, BIG, PATH_PIPELINE);
+	TRANSFER(alice, bob, FT_DEVICE, FT_HOST, BIG, PATH_PIPELINE);
+	TRANSFER(alice, bob, FT_HOST, FT_HOST, BIG, PATH_DIRECT);
+}
+
+TEST(local_rail, one_rail_at_either_end_keeps_all_on_the_core)
+{
+	struct node *me;
+
+	if (fork_ranks(2))
+		allow_same_node();
+	me = open_ranks(NULL);
+	introduce(alice, bob);
+	TRANSFER(alice, bob, FT_DEVICE, FT_DEVICE, BIG,
+		 network_path(FT_DEVICE, FT_DEVICE));
+	TRANSFER(bob, alice, FT_DEVICE, FT_DEVICE, BIG,
+		 network_path(FT_DEVICE, FT_DEVICE));
+	CHECK_GE(core_bytes(me), BIG);
+}
+
+/* The first messages go by the core, and later ones could overtake them. */
+TEST(local_rail, order_is_kept_across_the_switch)
+{
+	enum {
+		COUNT = 3000,
+		WINDOW = 50
+	};
+	struct node *me, *peer;
+	struct ft_buf *out, *in;
+
+	allow_same_node();
+	fork_ranks(2);
+	me = open_ranks(NULL);
+	peer = me == alice ? bob : alice;
+	out = filled(FT_HOST, COUNT + 20000, 1);
+	in = blank(FT_HOST, 20000);
+	for (int first = 0; first < COUNT; first += WINDOW) {
+		for (int i = first; i < first + WINDOW; i++)
+			post_send(me, peer,
+				  &(struct ft_buf){out->ptr + i,
+						   i % 3 ? 16 : in->len});
+		for (int i = first; i < first + WINDOW; i++) {
+			struct op *recv = EXPECT_DONE(post_recv(me, peer, in));
+
+			CHECK_EQ(recv->done.len, i % 3 ? 16 : in->len);
+			CHECK(ft_buf_check_at(in, 0, recv->done.len, 1, i));
+		}
+	}
+}
+
+/* Gives this thread, and the ranks that it forks, a /dev/shm of their own. */
+static bool private_shm(const char *options)
+{
+	return !unshare(CLONE_NEWNS) &&
+	       !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) &&
+	       !mount("tmpfs", "/dev/shm", "tmpfs", 0, options);
+}
+
+static void need_private_shm(const char *options)
+{
+	need_network_core();
+	if (!private_shm(options))
+		cr_skip_test("this needs a mount namespace");
+}
+
+static void expect_fallback(struct node *me)
+{
+	uint64_t counts[2], first;
+
+	every_pairing_both_ways();
+	first = fallbacks(me);
+	every_pairing_both_ways();
+	CHECK_EQ(fallbacks(me), first);
+	ft_ranks_allgather(&ranks, &first, counts, sizeof(first));
+	CHECK_GE(counts[0] + counts[1], 1);
+}
+
+TEST(local_rail, a_full_dev_shm_falls_back)
+{
+	need_private_shm("size=64k");
+	expect_fallback(open_local_ranks());
+}
+
+TEST(local_rail, a_peer_in_another_container_falls_back)
+{
+	need_private_shm(NULL);
+	allow_same_node();
+	if (fork_ranks(2))
+		CHECK(private_shm(NULL));
+	open_ranks(NULL);
+	every_pairing_both_ways();
+	CHECK_GE(core_bytes(ranks.rank ? bob : alice), BIG);
+}
+
+static size_t segments(void)
+{
+	DIR *folder = opendir("/dev/shm");
+	struct dirent *entry;
+	size_t count = 0;
+
+	CHECK(folder);
+	while ((entry = readdir(folder)))
+		count += entry->d_name[0] != '.';
+	closedir(folder);
+	return count;
+}
+
+TEST(local_rail, a_killed_process_leaves_no_segment_for_good)
+{
+	need_private_shm(NULL);
+	open_local_ranks();
+	every_pairing_both_ways();
+	barrier();
+	while (ranks.rank == 1)
+		pause();
+	ft_ranks_kill(&ranks, 1);
+	close_nodes();
+
+	/* At the latest, the next job on this host clears up. */
+	open_pair(NULL);
+	introduce(alice, bob);
+	close_nodes();
+	CHECK_EQ(segments(), 0);
+}

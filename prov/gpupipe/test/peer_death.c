@@ -1,0 +1,232 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* Peers that die, vanish or are merely slow. */
+
+#include <rdma/fi_atomic.h>
+
+#include "harness.h"
+
+#define VICTIM 2
+#define LEN (4 * FT_MIB)
+#define NOTICE_SECONDS 30
+
+/* A send and a receive for each pairing, between alice and the victim. */
+struct traffic {
+	struct ft_buf *in[4];
+	struct op *sends[4], *recvs[4];
+};
+
+static void post_sends(struct traffic *traffic, struct node *me,
+		       struct node *peer)
+{
+	for (int i = 0; i < 4; i++)
+		traffic->sends[i] = post_tsend(
+			me, peer, filled(pairings[i].from, LEN, i), i);
+}
+
+static void post_receives(struct traffic *traffic, struct node *me,
+			  struct node *peer)
+{
+	for (int i = 0; i < 4; i++)
+		traffic->in[i] = blank(pairings[i].to, LEN);
+	for (int i = 0; i < 4; i++)
+		traffic->recvs[i] = post_trecv(me, peer, traffic->in[i], i);
+}
+
+/* All ranks poll this many times, in step. */
+static void poll_in_step(int polls)
+{
+	while (polls--) {
+		barrier();
+		progress();
+	}
+	barrier();
+}
+
+static void kill_victim(void)
+{
+	while (ranks.rank == VICTIM)
+		pause();
+	if (ranks.rank == 0)
+		ft_ranks_kill(&ranks, VICTIM);
+}
+
+static void expect_all_to_end(const struct traffic *traffic, bool matched)
+{
+	double start = ft_now();
+
+	for (int i = 0; i < 4; i++) {
+		describe("pairing %d", i);
+		AWAIT(traffic->sends[i]->count && traffic->recvs[i]->count);
+		CHECK(matched || traffic->sends[i]->done.err);
+		CHECK(traffic->recvs[i]->done.err ||
+		      ft_buf_check(traffic->in[i], LEN, i));
+		CHECK(ft_buf_check_guards(traffic->in[i]));
+	}
+	CHECK_LE(ft_now() - start, NOTICE_SECONDS);
+}
+
+/* Staging is so small that slots which were not returned would be missed. */
+static void die_after(int matched_polls)
+{
+	struct node *me, *victim, *peer;
+	struct traffic traffic;
+
+	ft_setting("CHUNK_SIZE", "64K");
+	ft_setting("STAGING_SIZE", "512K");
+	fork_ranks(3);
+	me = open_ranks(NULL);
+	victim = node_of_rank(VICTIM);
+	peer = me == alice ? victim : alice;
+	if (me != bob) {
+		introduce(alice, victim);
+		post_sends(&traffic, me, peer);
+		await_unexpected(me, 3);
+	}
+	barrier();
+	ranks.progress = NULL;
+	if (me != bob && matched_polls)
+		post_receives(&traffic, me, peer);
+	poll_in_step(matched_polls);
+	kill_victim();
+
+	if (me == alice) {
+		if (!matched_polls)
+			post_receives(&traffic, me, peer);
+		expect_all_to_end(&traffic, matched_polls);
+	}
+	barrier();
+	EACH(pair, pairings) {
+		TRANSFER(alice, bob, pair->from, pair->to, FT_MIB);
+		TRANSFER(bob, alice, pair->from, pair->to, FT_MIB);
+	}
+}
+
+TEST(peer_death, c23_before_the_match)
+{
+	die_after(0);
+}
+
+TEST(peer_death, c23_just_after_the_match)
+{
+	die_after(1);
+}
+
+TEST(peer_death, c23_in_mid_pipeline)
+{
+	die_after(8);
+}
+
+TEST(peer_death, c23_on_one_host_before_the_match)
+{
+	allow_same_node();
+	die_after(0);
+}
+
+TEST(peer_death, c23_on_one_host_in_mid_copy)
+{
+	need_simulator()->set(SIMGPU_DELAY_US, 3000);
+	allow_same_node();
+	die_after(2);
+}
+
+TEST(peer_death, c23_on_one_host_in_mid_staging)
+{
+	allow_same_node();
+	ft_setting("IPC", "off");
+	die_after(8);
+}
+
+/* Posts what can only end by an answer from bob, who no longer polls. */
+static void ask_bob(struct op **ops)
+{
+	static const uint64_t one = 1;
+	static uint64_t old;
+	struct window window = {.key = 1};
+
+	ops[0] = SEND(alice, bob, .flags = FI_MATCH_COMPLETE);
+	ops[1] = post_read(&window, 0, blank(FT_DEVICE, LARGE), 0);
+	ops[2] = post_write(&window, 0, blank(FT_HOST, 8), 0);
+	ops[3] = post_tsend(alice, bob, blank(FT_DEVICE, LARGE), 1);
+	ops[4] = new_op();
+	POST(fi_fetch_atomic(alice->ep, &one, 1, NULL, &old, NULL,
+			     addr_of(alice, bob), 0, 1, FI_UINT64, FI_SUM,
+			     ops[4]));
+}
+
+TEST(peer_death, c23_while_we_only_wait_for_answers)
+{
+	struct op *ops[5];
+
+	fork_ranks(2);
+	open_ranks(&(struct ft_opts){.caps = RMA_CAPS});
+	introduce(alice, bob);
+	ranks.progress = NULL;
+	barrier();
+	while (ranks.rank == 1)
+		pause();
+	ask_bob(ops);
+	settle();
+	ft_ranks_kill(&ranks, 1);
+	EACH(op, ops)
+		EXPECT_END(*op, ANY_ERROR);
+}
+
+/* Its process lives on, so only the core can tell. */
+TEST(peer_death, an_endpoint_that_closes_fails_what_waits_on_it)
+{
+	struct op *ops[5];
+
+	open_rma_pair(0);
+	introduce(alice, bob);
+	bob->paused = true;
+	ask_bob(ops);
+	settle();
+	close_node(bob);
+	EACH(op, ops)
+		EXPECT_END(*op, ANY_ERROR);
+}
+
+TEST(peer_death, a_send_to_an_address_where_nobody_listens_ends)
+{
+	open_pair(NULL);
+	close_node(bob);
+	EXPECT_END(post_tsend(alice, bob, blank(FT_HOST, LARGE), 1), ANY_ERROR);
+}
+
+static void progress_for(double seconds)
+{
+	for (double end = ft_now() + seconds; ft_now() < end; usleep(2000))
+		progress();
+}
+
+TEST(peer_death, silence_counts_only_past_the_peer_timeout)
+{
+	struct node *patient = open_node(NULL);
+	struct ft_buf *out = filled(FT_DEVICE, LARGE, 1);
+	struct ft_buf *in = blank(FT_DEVICE, LARGE);
+	struct op *send, *ops[5];
+
+	ft_setting("PEER_TIMEOUT", "2");
+	open_rma_pair(0);
+	introduce(patient, bob);
+	introduce(alice, bob);
+
+	/* A peer that polls is alive, however long it leaves us unmatched. */
+	send = post_tsend(alice, bob, out, 7);
+	progress_for(3);
+	EXPECT_DONE(post_trecv(bob, alice, in, 7));
+	EXPECT_DONE(send);
+
+	bob->paused = true;
+	send = post_tsend(patient, bob, out, 7);
+	ask_bob(ops);
+	EACH(op, ops)
+		EXPECT_END(*op, ANY_ERROR);
+
+	bob->paused = false;
+	ft_buf_blank(in);
+	EXPECT_DONE(post_trecv(bob, patient, in, 7));
+	EXPECT_DONE(send);
+	CHECK(ft_buf_check(in, LARGE, 1));
+}
