@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/*
+ * What fi_gpupipe_check finds out. Whatever touches libfabric or CUDA runs in
+ * a child process and writes here, in shared memory, so that a crash or a hang
+ * is one more finding.
+ */
+
+#ifndef CHECK_FINDINGS_H
+#define CHECK_FINDINGS_H
+
+#include <limits.h>
+#include <stdint.h>
+
+#include "common.h"
+#include "core/topology.h"
+#include "util/log.h"
+#include "util/settings.h"
+
+#define NICS_MAX 64
+#define GPUS_MAX 32
+#define SIZES_MAX 16
+#define PAIRINGS 4
+#define ADVICE_MAX 64
+#define WORD_MAX 128
+#define SENTENCE_MAX 1024
+
+#define SET_TEXT(array, ...) snprintf(array, sizeof(array), __VA_ARGS__)
+
+struct request {
+	const char *core;   /* NULL for the best one */
+	const char *domain; /* NULL for loopback, or else the first */
+	size_t sizes[SIZES_MAX];
+	size_t size_count;
+	bool require_gpu;
+	double timeout;
+};
+
+/* One domain of one core. */
+struct nic {
+	char core[WORD_MAX];
+	char domain[WORD_MAX];
+};
+
+struct gpu {
+	char name[WORD_MAX];
+	char bus_id[32];
+	bool gpudirect;
+	bool dmabuf;
+	bool orders_writes;
+	bool exclusive;
+	enum gpupipe_distance distances[NICS_MAX];
+};
+
+struct survey {
+	uint32_t libfabric_version;
+	char libfabric_path[PATH_MAX];
+	char plugin_path[PATH_MAX]; /* empty if it did not load */
+	struct nic nics[NICS_MAX];
+	size_t nic_count;
+
+	int driver_version; /* 0 without a driver */
+	bool simulated;
+	char no_gpu_because[SENTENCE_MAX];
+	struct gpu gpus[GPUS_MAX];
+	size_t gpu_count;
+
+	uint64_t memlock; /* UINT64_MAX is unlimited */
+	bool peermem;
+	char failure[SENTENCE_MAX];
+};
+
+/* One message that arrived intact. */
+struct route {
+	enum ft_mem from, to;
+	size_t size;
+	char path[WORD_MAX];
+	bool fell_back;
+};
+
+enum scope {
+	BETWEEN_HOSTS,
+	WITHIN_HOST,
+	SCOPES
+};
+
+struct trial {
+	bool passed;
+	char failure[SENTENCE_MAX];
+	struct route routes[PAIRINGS * SIZES_MAX];
+	size_t route_count;
+	/* Each rank's "fallbacks" counters, as the inside of a JSON object. */
+	char fallbacks[2][SENTENCE_MAX];
+};
+
+struct findings {
+	struct request request;
+	struct gpupipe_settings settings;
+	struct survey survey;
+	/* A folder that we had to add to FI_PROVIDER_PATH. */
+	char added_folder[PATH_MAX];
+	const struct nic *nic; /* the one that is tried */
+	struct trial trials[SCOPES];
+	bool passed;
+	char advice[ADVICE_MAX][SENTENCE_MAX];
+	size_t advice_count;
+};
+
+/* Runs work in a child. If that fails, says why in failure and returns false.
+ */
+bool isolate(void (*work)(void *arg), void *arg, double timeout,
+	     char failure[SENTENCE_MAX]);
+
+void survey_machine(struct findings *findings);
+void try_transfers(struct findings *findings, enum scope scope);
+
+const char *route_reason(const struct findings *findings, enum scope scope,
+			 const struct route *route);
+bool core_does_peer_dma(const char *core);
+
+void advise(struct findings *findings, const char *fmt, ...)
+	__attribute__((format(printf, 2, 3)));
+void draw_conclusions(struct findings *findings);
+
+void print_text(const struct findings *findings);
+void print_json(const struct findings *findings);
+
+#endif
