@@ -102,8 +102,10 @@ install_lint_deps() {
 install_test_deps() {
 	install_debian libcriterion-dev libfabric-bin libhwloc-dev \
 		libibverbs-dev openmpi-bin libopenmpi-dev gfortran python3 jq \
-		procps iproute2 clang libclang-rt-dev qemu-system-x86 \
-		busybox-static cpio kmod ibverbs-providers ibverbs-utils || return
+		procps iproute2 qemu-system-x86 \
+		busybox-static cpio kmod ibverbs-providers ibverbs-utils \
+		debhelper pkgconf environment-modules munge slurmctld slurmd \
+		slurm-client || return
 	if ! install_conda "$MPICH_PREFIX" bin/mpicc 'mpich=5.*=h*' ||
 		! install_conda "$LIBFABRIC2_PREFIX" lib/libfabric.so.1 \
 			'libfabric1=2.*'; then
