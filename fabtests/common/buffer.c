@@ -101,7 +101,7 @@ static char *cuda_alloc(struct ft_buf *buf)
 	else
 		FT_CU(cuMemAlloc(&base, size));
 	stream_end(stream);
-	return host ? host : (char *) (uintptr_t) base;
+	return buf->kind == FT_PINNED ? host : (char *) (uintptr_t) base;
 }
 
 static void cuda_free(const struct ft_buf *buf)

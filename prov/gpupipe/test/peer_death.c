@@ -71,26 +71,27 @@ static void die_after(int matched_polls)
 {
 	struct node *me, *victim, *peer;
 	struct traffic traffic;
+	int rank;
 
 	ft_setting("CHUNK_SIZE", "64K");
 	ft_setting("STAGING_SIZE", "512K");
-	fork_ranks(3);
+	rank = fork_ranks(3);
 	me = open_ranks(NULL);
 	victim = node_of_rank(VICTIM);
 	peer = me == alice ? victim : alice;
-	if (me != bob) {
+	if (rank != 1) {
 		introduce(alice, victim);
 		post_sends(&traffic, me, peer);
 		await_unexpected(me, 3);
 	}
 	barrier();
 	ranks.progress = NULL;
-	if (me != bob && matched_polls)
+	if (rank != 1 && matched_polls)
 		post_receives(&traffic, me, peer);
 	poll_in_step(matched_polls);
 	kill_victim();
 
-	if (me == alice) {
+	if (rank == 0) {
 		if (!matched_polls)
 			post_receives(&traffic, me, peer);
 		expect_all_to_end(&traffic, matched_polls);

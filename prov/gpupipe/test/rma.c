@@ -166,11 +166,12 @@ static void move_scattered(const struct scatter *local,
 {
 	struct fi_rma_iov remote[SCATTER_MAX];
 	struct fid_mr *mrs[SCATTER_MAX];
+	size_t count = target->count;
 	struct fi_msg_rma msg = {
 		local->iov, NULL,	   local->count, addr_of(alice, bob),
 		remote,	    target->count, new_op()};
 
-	for (size_t i = 0; i < target->count; i++) {
+	for (size_t i = 0; i < count; i++) {
 		const struct ft_buf *buf = target->bufs[i];
 
 		mrs[i] = ft_mr_reg(&bob->ft, buf, REMOTE_ACCESS);
@@ -180,7 +181,7 @@ static void move_scattered(const struct scatter *local,
 	POST(writing ? fi_writemsg(alice->ep, &msg, FI_DELIVERY_COMPLETE)
 		     : fi_readmsg(alice->ep, &msg, 0));
 	EXPECT_DONE(msg.context);
-	for (size_t i = 0; i < target->count; i++)
+	for (size_t i = 0; i < count; i++)
 		CHECK_OK(fi_close(&mrs[i]->fid));
 }
 

@@ -41,8 +41,8 @@
 
 /* Declares `item`, a pointer to each element in turn. */
 #define EACH(item, array)                                                      \
-	for (__typeof__(&(array)[0]) item = (array);                           \
-	     item < (array) + FT_COUNT(array); item++)
+	for (__typeof__ (&(array)[0])(item) = (array);                         \
+	     (item) < (array) + FT_COUNT(array); (item)++)
 
 void harness_begin(void);
 void harness_end(void);
