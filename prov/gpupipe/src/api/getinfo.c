@@ -14,6 +14,7 @@
 #include <strings.h>
 #include <rdma/fi_errno.h>
 
+#include "api/domain.h"
 #include "api/info.h"
 #include "core/discover.h"
 #include "util/log.h"
@@ -33,6 +34,40 @@ struct search {
 
 static _Thread_local bool searching;
 
+/* Whether endpoints made from info can live in a domain that is open. */
+static bool fits_domain(const struct fi_info *info, int accepted_mr_mode,
+			const struct fi_info *open)
+{
+	const struct fi_domain_attr *has = open->domain_attr;
+	const struct fi_domain_attr *wants = info->domain_attr;
+
+	return !strcasecmp(has->name, wants->name) &&
+	       open->addr_format == info->addr_format &&
+	       (has->threading != FI_THREAD_DOMAIN ||
+		wants->threading == FI_THREAD_DOMAIN) &&
+	       (has->data_progress == FI_PROGRESS_AUTO ||
+		wants->data_progress != FI_PROGRESS_AUTO) &&
+	       (!(info->caps & (FI_RMA | FI_ATOMIC)) ||
+		!(has->mr_mode & ~accepted_mr_mode));
+}
+
+/* A handle in an answer tells the consumer to use it and open no other. */
+static void echo_handles(struct fi_info *info, const struct fi_info *hints)
+{
+	const struct fi_domain_attr *asked = hints->domain_attr;
+	struct gpupipe_api_domain *domain =
+		asked ? gpupipe_domain_of(asked->domain) : NULL;
+
+	if (hints->fabric_attr && gpupipe_fabric_of(hints->fabric_attr->fabric))
+		info->fabric_attr->fabric = hints->fabric_attr->fabric;
+
+	if (domain && fits_domain(info, asked->mr_mode, domain->info)) {
+		info->domain_attr->domain = &domain->fid;
+		info->domain_attr->mr_mode =
+			domain->info->domain_attr->mr_mode & asked->mr_mode;
+	}
+}
+
 static int append_answer(struct search *search, struct fi_info *core,
 			 bool ours_first)
 {
@@ -42,6 +77,8 @@ static int append_answer(struct search *search, struct fi_info *core,
 	if (!info)
 		return -FI_ENOMEM;
 
+	if (search->hints)
+		echo_handles(info, search->hints);
 	*search->tail = info;
 	search->tail = &info->next;
 	if (asprintf(&info->fabric_attr->prov_name, "%s%s",

@@ -5,6 +5,7 @@
 
 #include "api/info.h"
 #include "api/offer.h"
+#include "api/refuse.h"
 #include "core/library.h"
 #include "util/log.h"
 
@@ -39,7 +40,6 @@
 #define TAG_FORMAT 0xaaaaaaaaaaaaaaaaULL /* 64 fields of one bit */
 
 /* Queues and tables grow on demand, so these only bound what we promise. */
-#define QUEUE_SIZE 16384
 #define QUEUE_SIZE_MAX (1 << 20)
 #define OBJECT_COUNT 65536
 #define REGION_COUNT (1 << 24)
@@ -84,21 +84,23 @@ static bool either(const char *what, uint64_t asked, uint64_t offered)
 static bool tx_acceptable(const struct fi_tx_attr *tx)
 {
 	return AMONG(tx->caps, ALL_CAPS) &&
-	       AMONG(tx->op_flags, GPUPIPE_TX_DEFAULT_FLAGS) &&
+	       AMONG(tx->op_flags,
+		     GPUPIPE_TX_DEFAULT_FLAGS | GPUPIPE_IDLE_FLAGS) &&
 	       AMONG(tx->msg_order, ALL_ORDER) && AMONG(tx->comp_order, 0) &&
-	       WITHIN(tx->inject_size, GPUPIPE_INJECT_SIZE) &&
+	       WITHIN(tx->inject_size, GPUPIPE_OP_INJECT_MAX) &&
 	       WITHIN(tx->size, QUEUE_SIZE_MAX) &&
-	       WITHIN(tx->iov_limit, GPUPIPE_IOV_LIMIT) &&
-	       WITHIN(tx->rma_iov_limit, GPUPIPE_IOV_LIMIT);
+	       WITHIN(tx->iov_limit, GPUPIPE_OP_IOV_MAX) &&
+	       WITHIN(tx->rma_iov_limit, GPUPIPE_OP_IOV_MAX);
 }
 
 static bool rx_acceptable(const struct fi_rx_attr *rx)
 {
 	return AMONG(rx->caps, ALL_CAPS) &&
-	       AMONG(rx->op_flags, GPUPIPE_RX_DEFAULT_FLAGS) &&
+	       AMONG(rx->op_flags,
+		     GPUPIPE_RX_DEFAULT_FLAGS | GPUPIPE_IDLE_FLAGS) &&
 	       AMONG(rx->msg_order, ALL_ORDER) && AMONG(rx->comp_order, 0) &&
 	       WITHIN(rx->size, QUEUE_SIZE_MAX) &&
-	       WITHIN(rx->iov_limit, GPUPIPE_IOV_LIMIT);
+	       WITHIN(rx->iov_limit, GPUPIPE_OP_IOV_MAX);
 }
 
 static bool ep_acceptable(const struct fi_ep_attr *ep)
@@ -108,9 +110,9 @@ static bool ep_acceptable(const struct fi_ep_attr *ep)
 	       WITHIN(ep->max_msg_size, GPUPIPE_MAX_MSG_SIZE) &&
 	       WITHIN(ep->auth_key_size, 0) &&
 	       (ep->tx_ctx_cnt == FI_SHARED_CONTEXT ||
-		WITHIN(ep->tx_ctx_cnt, GPUPIPE_CONTEXT_MAX)) &&
+		WITHIN(ep->tx_ctx_cnt, GPUPIPE_OP_RX_MAX)) &&
 	       (ep->rx_ctx_cnt == FI_SHARED_CONTEXT ||
-		WITHIN(ep->rx_ctx_cnt, GPUPIPE_CONTEXT_MAX));
+		WITHIN(ep->rx_ctx_cnt, GPUPIPE_OP_RX_MAX));
 }
 
 static bool mr_mode_acceptable(int mr_mode)
@@ -132,8 +134,8 @@ static bool domain_acceptable(const struct fi_domain_attr *domain)
 	       WITHIN(domain->av_type, FI_AV_TABLE) &&
 	       WITHIN(domain->mr_key_size, sizeof(uint64_t)) &&
 	       WITHIN(domain->cq_data_size, sizeof(uint64_t)) &&
-	       WITHIN(domain->max_ep_tx_ctx, GPUPIPE_CONTEXT_MAX) &&
-	       WITHIN(domain->max_ep_rx_ctx, GPUPIPE_CONTEXT_MAX) &&
+	       WITHIN(domain->max_ep_tx_ctx, GPUPIPE_OP_RX_MAX) &&
+	       WITHIN(domain->max_ep_rx_ctx, GPUPIPE_OP_RX_MAX) &&
 	       WITHIN(domain->cntr_cnt, OBJECT_COUNT) &&
 	       WITHIN(domain->mr_iov_limit, 1) &&
 	       WITHIN(domain->mr_cnt, REGION_COUNT) &&
@@ -147,6 +149,19 @@ bool gpupipe_info_acceptable(const struct fi_info *hints)
 	       (!hints->tx_attr || tx_acceptable(hints->tx_attr)) &&
 	       (!hints->rx_attr || rx_acceptable(hints->rx_attr)) &&
 	       (!hints->domain_attr || domain_acceptable(hints->domain_attr));
+}
+
+int gpupipe_info_check(const struct fi_info *info)
+{
+	if (!info || !info->fabric_attr || !info->fabric_attr->prov_name ||
+	    !info->domain_attr || !info->ep_attr)
+		return GPUPIPE_REFUSE(FI_EINVAL,
+				      "expected an fi_info from fi_getinfo");
+	if (!gpupipe_info_acceptable(info))
+		return GPUPIPE_REFUSE(
+			FI_EINVAL, "the fi_info asks for more than we offer; "
+				   "FI_LOG_LEVEL=info says what");
+	return 0;
 }
 
 static uint64_t or_default(uint64_t asked, uint64_t fallback)
@@ -199,18 +214,18 @@ static void fill_contexts(struct fi_info *info, const struct fi_tx_attr *tx,
 			TX_CAPS,
 		.op_flags = tx->op_flags,
 		.msg_order = order,
-		.inject_size = GPUPIPE_INJECT_SIZE,
-		.size = or_default(tx->size, QUEUE_SIZE),
-		.iov_limit = GPUPIPE_IOV_LIMIT,
-		.rma_iov_limit = GPUPIPE_IOV_LIMIT,
+		.inject_size = GPUPIPE_OP_INJECT_MAX,
+		.size = or_default(tx->size, GPUPIPE_QUEUE_SIZE),
+		.iov_limit = GPUPIPE_OP_IOV_MAX,
+		.rma_iov_limit = GPUPIPE_OP_IOV_MAX,
 	};
 	*info->rx_attr = (struct fi_rx_attr){
 		.caps = (rx->caps ? grant_caps(rx->caps) : info->caps) &
 			RX_CAPS,
 		.op_flags = rx->op_flags,
 		.msg_order = order,
-		.size = or_default(rx->size, QUEUE_SIZE),
-		.iov_limit = GPUPIPE_IOV_LIMIT,
+		.size = or_default(rx->size, GPUPIPE_QUEUE_SIZE),
+		.iov_limit = GPUPIPE_OP_IOV_MAX,
 	};
 }
 
@@ -234,7 +249,6 @@ static void fill_domain(struct fi_domain_attr *attr,
 			const struct fi_domain_attr *asked)
 {
 	*attr = (struct fi_domain_attr){
-		.domain = asked->domain,
 		.threading = or_default(asked->threading, FI_THREAD_SAFE),
 		.control_progress =
 			or_default(asked->control_progress, FI_PROGRESS_AUTO),
@@ -246,10 +260,10 @@ static void fill_domain(struct fi_domain_attr *attr,
 		.cq_data_size = sizeof(uint64_t),
 		.cq_cnt = at_least(asked->cq_cnt, OBJECT_COUNT),
 		.ep_cnt = at_least(asked->ep_cnt, OBJECT_COUNT),
-		.tx_ctx_cnt = GPUPIPE_CONTEXT_MAX,
-		.rx_ctx_cnt = GPUPIPE_CONTEXT_MAX,
-		.max_ep_tx_ctx = GPUPIPE_CONTEXT_MAX,
-		.max_ep_rx_ctx = GPUPIPE_CONTEXT_MAX,
+		.tx_ctx_cnt = GPUPIPE_OP_RX_MAX,
+		.rx_ctx_cnt = GPUPIPE_OP_RX_MAX,
+		.max_ep_tx_ctx = GPUPIPE_OP_RX_MAX,
+		.max_ep_rx_ctx = GPUPIPE_OP_RX_MAX,
 		.max_ep_stx_ctx = OBJECT_COUNT,
 		.max_ep_srx_ctx = OBJECT_COUNT,
 		.cntr_cnt = OBJECT_COUNT,
@@ -307,8 +321,6 @@ struct fi_info *gpupipe_info_make(uint32_t version, const struct fi_info *hints,
 	info->domain_attr->caps = comm;
 	info->domain_attr->mr_mode = grant_mr_mode(version, domain->mr_mode,
 						   core->domain_attr->mr_mode);
-	info->fabric_attr->fabric =
-		ASKED(hints, fabric_attr, fi_fabric_attr)->fabric;
 	take_identity(info, core);
 	return info;
 }

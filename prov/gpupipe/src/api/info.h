@@ -15,6 +15,9 @@
 /* Whether we can meet hints, whatever the core. Logs the reason if not. */
 bool gpupipe_info_acceptable(const struct fi_info *hints);
 
+/* -FI_EINVAL, logged, unless an object can be opened from info. */
+int gpupipe_info_check(const struct fi_info *info);
+
 /*
  * Makes our answer over one fi_info of the core, from which it takes the
  * names, the addresses and the NIC. hints may be NULL.

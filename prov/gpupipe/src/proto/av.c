@@ -12,12 +12,6 @@
 #define MAX_CAPACITY ((size_t) 1 << 30)
 #define SOCKADDR_IB_SIZE 48
 
-static bool is_ip(uint32_t format)
-{
-	return format == FI_SOCKADDR || format == FI_SOCKADDR_IN ||
-	       format == FI_SOCKADDR_IN6;
-}
-
 static size_t stride_of(uint32_t format, size_t addrlen)
 {
 	switch (format) {
@@ -70,7 +64,7 @@ size_t gpupipe_av_length(const struct gpupipe_av *av, const void *addr,
 	size_t limit = gpupipe_min(len, av->stride);
 	size_t size = av->stride;
 
-	if (is_ip(av->format))
+	if (gpupipe_av_is_ip(av->format))
 		size = ip_length(addr, limit);
 	else if (av->format == FI_ADDR_STR)
 		size = limit && *(const char *) addr ? strnlen(addr, limit) + 1
@@ -89,7 +83,7 @@ size_t gpupipe_av_canonical(const struct gpupipe_av *av, const void *addr,
 
 	memcpy(bytes, addr, size);
 	memset(bytes + size, 0, av->stride - size);
-	if (!is_ip(av->format))
+	if (!gpupipe_av_is_ip(av->format))
 		return size;
 
 	if (size == sizeof(struct sockaddr_in))

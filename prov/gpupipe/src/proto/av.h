@@ -29,6 +29,12 @@ struct gpupipe_av {
 	size_t bucket_mask;
 };
 
+static inline bool gpupipe_av_is_ip(uint32_t format)
+{
+	return format == FI_SOCKADDR || format == FI_SOCKADDR_IN ||
+	       format == FI_SOCKADDR_IN6;
+}
+
 /* addrlen matters only for formats that do not tell their own length. */
 int gpupipe_av_init(struct gpupipe_av *av, uint32_t format, size_t addrlen);
 void gpupipe_av_cleanup(struct gpupipe_av *av);

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#ifndef GPUPIPE_API_AV_H
+#define GPUPIPE_API_AV_H
+
+#include "api/domain.h"
+#include "proto/av.h"
+
+struct gpupipe_api_av {
+	struct fid_av fid;
+	struct gpupipe_av table;
+	struct gpupipe_api_domain *domain;
+	/* The top bits of an fi_addr_t that name a receive context. */
+	unsigned int rx_bits;
+	/* Insertions are reported to eq. */
+	bool events;
+	struct gpupipe_api_eq *eq;
+	/* The enabled carriers that use it. */
+	struct gpupipe_list carriers;
+	atomic_size_t users;
+};
+
+int gpupipe_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
+		    struct fid_av **fid, void *context);
+
+/* NULL unless fid is an address vector of this domain. */
+struct gpupipe_api_av *gpupipe_av_of(struct gpupipe_api_domain *domain,
+				     struct fid *fid);
+
+#endif
