@@ -1,0 +1,251 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* The calls that start, complete and free requests. */
+
+#include <stdlib.h>
+
+#include "mpi/stage/pending.h"
+#include "mpi/util/fault.h"
+
+#define FEW 16
+
+/* The arguments of any wait, test or status call; those it lacks are NULL. */
+struct completion {
+	const char *name;
+	int (*invoke)(const struct completion *c);
+	int count;
+	MPI_Request *requests;
+	MPI_Status *statuses;
+	bool many; /* statuses is an array */
+	int *flag, *index, *outcount, *indices;
+};
+
+static int finish(struct gpupipe_job **jobs, int index, int error,
+		  const MPI_Status *status)
+{
+	if (index < 0 || !jobs[index])
+		return 0;
+	return gpupipe_job_settle(jobs[index], error, status);
+}
+
+/* Settles the jobs of the requests that the call reports as complete. */
+static int finish_reported(const struct completion *c,
+			   struct gpupipe_job **jobs, int error)
+{
+	int class = gpupipe_error_class(error);
+	int count = c->outcount ? *c->outcount : c->count;
+	int ret = 0;
+
+	if (!c->many) {
+		if ((c->flag && !*c->flag) ||
+		    (error && class != MPI_ERR_TRUNCATE))
+			return 0;
+		return finish(jobs, c->index ? *c->index : 0, error,
+			      c->statuses);
+	}
+
+	if (error ? class != MPI_ERR_IN_STATUS : c->flag && !*c->flag)
+		return 0;
+	for (int i = 0; i < count; i++) {
+		int own = error ? c->statuses[i].MPI_ERROR : MPI_SUCCESS;
+		int index = c->indices ? c->indices[i] : i;
+
+		if (own != MPI_ERR_PENDING)
+			ret |= finish(jobs, index, own, &c->statuses[i]);
+	}
+	return ret;
+}
+
+static bool take_jobs(const struct completion *c, struct gpupipe_job **jobs)
+{
+	bool any = false;
+
+	for (int i = 0; i < c->count; i++) {
+		jobs[i] = gpupipe_pending_take(c->requests[i]);
+		any |= jobs[i] != NULL;
+	}
+	return any;
+}
+
+static void return_jobs(const struct completion *c, struct gpupipe_job **jobs)
+{
+	for (int i = 0; i < c->count; i++) {
+		if (jobs[i] && c->requests[i] == MPI_REQUEST_NULL)
+			gpupipe_job_close(jobs[i]);
+		else if (jobs[i])
+			gpupipe_pending_add(jobs[i]);
+	}
+}
+
+static int complete_with(struct completion c, struct gpupipe_job **jobs,
+			 MPI_Status *spare)
+{
+	int error, ret;
+
+	if (!take_jobs(&c, jobs))
+		return c.invoke(&c);
+
+	if (c.statuses == MPI_STATUS_IGNORE)
+		c.statuses = spare;
+	error = c.invoke(&c);
+	ret = finish_reported(&c, jobs, error);
+	return_jobs(&c, jobs);
+	if (ret && !error)
+		return gpupipe_fault_raise(c.name, MPI_COMM_NULL);
+	return error;
+}
+
+static int complete_many(const struct completion *c)
+{
+	struct gpupipe_job **jobs = calloc(c->count, sizeof(*jobs));
+	MPI_Status *spare = calloc(c->count, sizeof(*spare));
+	int error;
+
+	if (jobs && spare) {
+		error = complete_with(*c, jobs, spare);
+	} else {
+		(void) gpupipe_fault_no_memory();
+		error = gpupipe_fault_raise(c->name, MPI_COMM_NULL);
+	}
+	free(spare);
+	free(jobs);
+	return error;
+}
+
+static int complete(const struct completion *c)
+{
+	struct gpupipe_job *jobs[FEW];
+	MPI_Status spare[FEW];
+	int error;
+
+	if (c->count <= 0 || !c->requests)
+		return c->invoke(c);
+
+	error = c->count <= FEW ? complete_with(*c, jobs, spare)
+				: complete_many(c);
+	gpupipe_pending_reap(false);
+	return error;
+}
+
+/* clang-format off */
+
+#define LIST(...) __VA_ARGS__
+
+/* `args` names the parameters, `kept` the same values in the completion c. */
+#define COMPLETION(call, params, args, kept, ...) \
+	static int invoke_##call(const struct completion *c) \
+	{ \
+		return REAL(call)(LIST kept); \
+	} \
+	INTERCEPT(MPI_##call, LIST params) \
+	{ \
+		if (!gpupipe_pending_any()) \
+			return REAL(call)(LIST args); \
+		return complete(&(struct completion){ \
+			.name = "MPI_" #call, .invoke = invoke_##call, \
+			.statuses = statuses, __VA_ARGS__}); \
+	}
+
+#define ARRAY .count = count, .requests = (MPI_Request *) requests
+
+#define ALL(call, constness) \
+	COMPLETION(call, \
+		   (int count, constness MPI_Request *requests, int *flag, \
+		    MPI_Status *statuses), \
+		   (count, requests, flag, statuses), \
+		   (c->count, c->requests, c->flag, c->statuses), \
+		   ARRAY, .many = true, .flag = flag)
+
+#define ANY(call, constness) \
+	COMPLETION(call, \
+		   (int count, constness MPI_Request *requests, int *index, \
+		    int *flag, MPI_Status *statuses), \
+		   (count, requests, index, flag, statuses), \
+		   (c->count, c->requests, c->index, c->flag, c->statuses), \
+		   ARRAY, .index = index, .flag = flag)
+
+#define SOME(call, constness) \
+	COMPLETION(call, \
+		   (int count, constness MPI_Request *requests, int *outcount, \
+		    int *indices, MPI_Status *statuses), \
+		   (count, requests, outcount, indices, statuses), \
+		   (c->count, c->requests, c->outcount, c->indices, \
+		    c->statuses), \
+		   ARRAY, .many = true, .outcount = outcount, .indices = indices)
+
+COMPLETION(Wait, (MPI_Request *request, MPI_Status *statuses),
+	   (request, statuses), (c->requests, c->statuses),
+	   .count = 1, .requests = request)
+COMPLETION(Test, (MPI_Request *request, int *flag, MPI_Status *statuses),
+	   (request, flag, statuses), (c->requests, c->flag, c->statuses),
+	   .count = 1, .requests = request, .flag = flag)
+COMPLETION(Request_get_status,
+	   (MPI_Request request, int *flag, MPI_Status *statuses),
+	   (request, flag, statuses), (*c->requests, c->flag, c->statuses),
+	   .count = 1, .requests = &request, .flag = flag)
+COMPLETION(Waitall, (int count, MPI_Request *requests, MPI_Status *statuses),
+	   (count, requests, statuses), (c->count, c->requests, c->statuses),
+	   ARRAY, .many = true)
+COMPLETION(Waitany,
+	   (int count, MPI_Request *requests, int *index, MPI_Status *statuses),
+	   (count, requests, index, statuses),
+	   (c->count, c->requests, c->index, c->statuses),
+	   ARRAY, .index = index)
+ALL(Testall, )
+ANY(Testany, )
+SOME(Waitsome, )
+SOME(Testsome, )
+
+#if MPI_VERSION * 10 + MPI_SUBVERSION >= 41 && MPICH_NUMVERSION >= 40300000
+ALL(Request_get_status_all, const)
+ANY(Request_get_status_any, const)
+SOME(Request_get_status_some, const)
+#endif
+
+/* clang-format on */
+
+static int load_persistent(int count, const MPI_Request *requests)
+{
+	int ret = 0;
+
+	for (int i = 0; requests && i < count && !ret; i++) {
+		struct gpupipe_job *job = gpupipe_pending_take(requests[i]);
+
+		if (!job)
+			continue;
+		if (job->entry->timing == GPUPIPE_PERSISTENT && !job->active)
+			ret = gpupipe_job_load(job);
+		gpupipe_pending_add(job);
+	}
+	return ret;
+}
+
+INTERCEPT(MPI_Start, MPI_Request *request)
+{
+	if (gpupipe_pending_any() && load_persistent(1, request))
+		return gpupipe_fault_raise("MPI_Start", MPI_COMM_NULL);
+	return REAL(Start)(request);
+}
+
+INTERCEPT(MPI_Startall, int count, MPI_Request *requests)
+{
+	if (gpupipe_pending_any() && load_persistent(count, requests))
+		return gpupipe_fault_raise("MPI_Startall", MPI_COMM_NULL);
+	return REAL(Startall)(count, requests);
+}
+
+INTERCEPT(MPI_Request_free, MPI_Request *request)
+{
+	struct gpupipe_job *job = gpupipe_pending_any() && request
+					  ? gpupipe_pending_take(*request)
+					  : NULL;
+
+	if (!job)
+		return REAL(Request_free)(request);
+
+	/* We keep the request, as only it can say when the shadows are free. */
+	*request = MPI_REQUEST_NULL;
+	gpupipe_pending_orphan(job);
+	gpupipe_pending_reap(false);
+	return MPI_SUCCESS;
+}

@@ -1,0 +1,202 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* The calls that create, synchronise and free windows. */
+
+#include "mpi/stage/mirror.h"
+#include "mpi/stage/pending.h"
+#include "mpi/util/fault.h"
+#include "util/parse.h"
+
+#define MIRROR_HINT "gpupipe_mirror"
+#define HINT_MAX 16
+
+static bool wants_mirror(const void *base, MPI_Aint size, MPI_Info info)
+{
+	char value[HINT_MAX + 1];
+	bool wanted = true;
+	int found = 0;
+
+	if (size <= 0 || !gpupipe_gpu_in_use() || !gpupipe_on_device(base))
+		return false;
+	if (GPUPIPE_HANDLE_OK(info, MPI_INFO_NULL))
+		REAL(Info_get)(info, MIRROR_HINT, HINT_MAX, value, &found);
+	if (found)
+		gpupipe_parse_bool(value, &wanted);
+	return wanted;
+}
+
+static int adopt(struct gpupipe_mirror *mirror, int error, const MPI_Win *win,
+		 MPI_Comm comm)
+{
+	if (error) {
+		gpupipe_mirror_close(mirror);
+		return error;
+	}
+	mirror->win = *win;
+	REAL(Comm_rank)(comm, &mirror->rank);
+	gpupipe_mirror_add(mirror);
+	return MPI_SUCCESS;
+}
+
+#define CREATE(call, unit_type)                                                \
+	INTERCEPT(MPI_##call, void *base, MPI_Aint size, unit_type unit,       \
+		  MPI_Info info, MPI_Comm comm, MPI_Win *win)                  \
+	{                                                                      \
+		struct gpupipe_mirror *mirror;                                 \
+		int error;                                                     \
+                                                                               \
+		if (!wants_mirror(base, size, info))                           \
+			return REAL(call)(base, size, unit, info, comm, win);  \
+		mirror = gpupipe_mirror_open(base, size);                      \
+		if (!mirror)                                                   \
+			return gpupipe_fault_raise("MPI_" #call, comm);        \
+		error = REAL(call)(mirror->public, size, unit, info, comm,     \
+				   win);                                       \
+		return adopt(mirror, error, win, comm);                        \
+	}
+
+CREATE(Win_create, int)
+#if GPUPIPE_HAVE_LARGE_COUNTS
+CREATE(Win_create_c, MPI_Aint)
+#endif
+
+INTERCEPT(MPI_Win_get_attr, MPI_Win win, int key, void *value, int *found)
+{
+	static int separate = MPI_WIN_SEPARATE;
+	struct gpupipe_mirror *mirror = gpupipe_mirror_find(win);
+	int error = REAL(Win_get_attr)(win, key, value, found);
+
+	if (error || !mirror || !*found)
+		return error;
+	if (key == MPI_WIN_BASE)
+		*(void **) value = mirror->device;
+	else if (key == MPI_WIN_MODEL)
+		*(int **) value = &separate;
+	return MPI_SUCCESS;
+}
+
+enum sync_step {
+	PUBLISHES = 1 << 0, /* the mirror is synchronised before the call */
+	ACQUIRES = 1 << 1,  /* and after it */
+	COMPLETES = 1 << 2, /* this rank's operations end in it */
+};
+
+struct sync {
+	const char *name;
+	MPI_Win win;
+	int target;
+	int steps;
+	struct gpupipe_mirror *mirror;
+	struct gpupipe_job *jobs;
+	int fault;
+};
+
+static void sync_begin(struct sync *sync)
+{
+	sync->mirror = gpupipe_mirror_find(sync->win);
+	if (sync->mirror && sync->target != GPUPIPE_ALL_TARGETS &&
+	    sync->target != sync->mirror->rank)
+		sync->mirror = NULL;
+
+	if (sync->mirror && (sync->steps & PUBLISHES))
+		sync->fault = gpupipe_mirror_sync(sync->mirror);
+	if (sync->steps & COMPLETES)
+		sync->jobs =
+			gpupipe_pending_take_epoch(sync->win, sync->target);
+}
+
+static void finish_jobs(struct sync *sync, int error)
+{
+	struct gpupipe_job *next;
+
+	for (struct gpupipe_job *job = sync->jobs; job; job = next) {
+		next = job->next;
+		if (error) {
+			gpupipe_pending_add_epoch(job);
+			continue;
+		}
+		sync->fault |= gpupipe_job_settle(job, MPI_SUCCESS, NULL);
+		gpupipe_job_close(job);
+	}
+}
+
+static int sync_end(struct sync *sync, int error)
+{
+	finish_jobs(sync, error);
+	if (error)
+		return error;
+
+	if (sync->steps & COMPLETES)
+		sync->fault |= gpupipe_pending_settle_requests(sync->win);
+	if (sync->mirror && (sync->steps & ACQUIRES))
+		sync->fault |= gpupipe_mirror_sync(sync->mirror);
+	return sync->fault ? gpupipe_fault_raise_win(sync->name, sync->win)
+			   : MPI_SUCCESS;
+}
+
+/* clang-format off */
+
+#define LIST(...) __VA_ARGS__
+#define ALL GPUPIPE_ALL_TARGETS
+#define BOTH (PUBLISHES | ACQUIRES)
+
+#define SYNC(call, params, args, target_, steps_) \
+	INTERCEPT(MPI_Win_##call, LIST params) \
+	{ \
+		struct sync sync = {.name = "MPI_Win_" #call, .win = win, \
+				    .target = (target_), .steps = (steps_)}; \
+		sync_begin(&sync); \
+		return sync_end(&sync, REAL(Win_##call)(LIST args)); \
+	}
+
+SYNC(fence, (int mode, MPI_Win win), (mode, win), ALL, BOTH | COMPLETES)
+SYNC(post, (MPI_Group group, int mode, MPI_Win win), (group, mode, win), ALL,
+     PUBLISHES)
+SYNC(complete, (MPI_Win win), (win), ALL, COMPLETES)
+SYNC(wait, (MPI_Win win), (win), ALL, ACQUIRES)
+SYNC(lock, (int type, int rank, int mode, MPI_Win win), (type, rank, mode, win),
+     rank, ACQUIRES)
+SYNC(lock_all, (int mode, MPI_Win win), (mode, win), ALL, ACQUIRES)
+SYNC(unlock, (int rank, MPI_Win win), (rank, win), rank, BOTH | COMPLETES)
+SYNC(unlock_all, (MPI_Win win), (win), ALL, BOTH | COMPLETES)
+SYNC(flush, (int rank, MPI_Win win), (rank, win), rank, COMPLETES)
+SYNC(flush_all, (MPI_Win win), (win), ALL, COMPLETES)
+SYNC(flush_local, (int rank, MPI_Win win), (rank, win), rank, COMPLETES)
+SYNC(flush_local_all, (MPI_Win win), (win), ALL, COMPLETES)
+SYNC(sync, (MPI_Win win), (win), ALL, ACQUIRES)
+
+/* clang-format on */
+
+INTERCEPT(MPI_Win_test, MPI_Win win, int *done)
+{
+	struct sync sync = {"MPI_Win_test", win, ALL, .steps = ACQUIRES};
+	int error = REAL(Win_test)(win, done);
+
+	if (error || !*done)
+		return error;
+	sync_begin(&sync);
+	return sync_end(&sync, MPI_SUCCESS);
+}
+
+INTERCEPT(MPI_Win_free, MPI_Win *win)
+{
+	struct gpupipe_mirror *mirror = win ? gpupipe_mirror_find(*win) : NULL;
+	int error, fault;
+
+	if (!mirror)
+		return REAL(Win_free)(win);
+
+	/* Another thread may get the same handle as soon as it is free. */
+	gpupipe_mirror_remove(mirror);
+	error = REAL(Win_free)(win);
+	if (error) {
+		gpupipe_mirror_add(mirror);
+		return error;
+	}
+
+	fault = gpupipe_on_device(mirror->device) &&
+		gpupipe_mirror_sync(mirror);
+	gpupipe_mirror_close(mirror);
+	return fault ? gpupipe_fault_raise("MPI_Win_free", MPI_COMM_NULL)
+		     : MPI_SUCCESS;
+}

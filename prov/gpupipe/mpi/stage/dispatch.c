@@ -1,0 +1,163 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include "mpi/coll/collective.h"
+#include "mpi/stage/dispatch.h"
+#include "mpi/stage/pass.h"
+#include "mpi/stage/pending.h"
+#include "mpi/util/fault.h"
+#include "mpi/util/options.h"
+#include "mpi/util/stats.h"
+
+/* The buffers that the MPI must not be given. */
+struct unsafe {
+	struct gpupipe_access access[GPUPIPE_SLOTS];
+	const void *on_device[GPUPIPE_SLOTS];
+};
+
+static const void *check_buffer(struct gpupipe_call *call,
+				enum gpupipe_slot slot,
+				struct gpupipe_access *access)
+{
+	const void *on_device;
+
+	if (!gpupipe_call_access(call, slot, access))
+		return NULL;
+	if (call->entry->form->scope == GPUPIPE_PAIR &&
+	    call->operand[slot].peer == MPI_PROC_NULL &&
+	    call->entry->form->use[slot].passes)
+		return NULL;
+	if (gpupipe_pass_as_is(call, access))
+		return NULL;
+
+	on_device = gpupipe_shadow_needed(call, access);
+	if (!on_device || !gpupipe_call_bytes(call, access) ||
+	    gpupipe_pass_as_bytes(call, access))
+		return NULL;
+	return on_device;
+}
+
+static bool find_unsafe(struct gpupipe_call *call, struct unsafe *unsafe)
+{
+	bool any = false;
+
+	for (int slot = 0; slot < GPUPIPE_SLOTS; slot++) {
+		unsafe->on_device[slot] =
+			check_buffer(call, slot, &unsafe->access[slot]);
+		any |= unsafe->on_device[slot] != NULL;
+	}
+	return any;
+}
+
+static int make_safe(struct gpupipe_call *call, const struct unsafe *unsafe,
+		     struct gpupipe_job *job)
+{
+	int passes = gpupipe_pass_but_own_block(call, job);
+
+	if (passes)
+		return passes < 0 ? -1 : 0;
+
+	for (int slot = 0; slot < GPUPIPE_SLOTS; slot++) {
+		if (unsafe->on_device[slot] &&
+		    gpupipe_shadow_init(&job->shadows[slot], call,
+					&unsafe->access[slot],
+					unsafe->on_device[slot]))
+			return -1;
+	}
+	gpupipe_stat_add(GPUPIPE_STAT_STAGED_CALLS, 1);
+	if (call->entry->timing == GPUPIPE_PERSISTENT)
+		return 0;
+	return gpupipe_job_load(job);
+}
+
+/* Only as much of a packed buffer is written as the position has moved. */
+static int run_packing(struct gpupipe_call *call, struct gpupipe_job *job)
+{
+	MPI_Count start = gpupipe_call_position(call);
+	int error = call->entry->invoke(call);
+
+	if (!error && gpupipe_shadow_store(&job->shadows[GPUPIPE_RECV],
+					   gpupipe_call_position(call) - start))
+		return gpupipe_call_raise(call);
+	return error;
+}
+
+static int run_blocking(struct gpupipe_call *call, struct gpupipe_job *job)
+{
+	const struct gpupipe_form *form = call->entry->form;
+	MPI_Status status = {0};
+	int error;
+
+	if (form->use[GPUPIPE_RECV].shape == GPUPIPE_PACKED && call->position)
+		return run_packing(call, job);
+
+	if (form->by_status && call->status == MPI_STATUS_IGNORE)
+		call->status = &status;
+	error = call->entry->invoke(call);
+	if (gpupipe_job_settle(job, error, call->status) && !error)
+		error = gpupipe_call_raise(call);
+	call->status = NULL;
+	return error;
+}
+
+/* Takes over the job. */
+static int run(struct gpupipe_call *call, struct gpupipe_job *job)
+{
+	enum gpupipe_timing timing = call->entry->timing;
+	int error = timing == GPUPIPE_BLOCKING ? run_blocking(call, job)
+					       : call->entry->invoke(call);
+
+	if (error || timing == GPUPIPE_BLOCKING) {
+		gpupipe_job_close(job);
+	} else if (timing == GPUPIPE_EPOCH) {
+		gpupipe_pending_add_epoch(job);
+	} else {
+		job->request = *call->request;
+		gpupipe_pending_add(job);
+	}
+	return error;
+}
+
+static int check_allowed(const struct gpupipe_call *call)
+{
+	if (call->entry->form->refused)
+		return gpupipe_fault(MPI_ERR_BUFFER,
+				     "this call cannot take device memory");
+	return gpupipe_options_check();
+}
+
+static int stage(struct gpupipe_call *call)
+{
+	struct gpupipe_job *job;
+	struct unsafe unsafe;
+
+	if (call->message)
+		gpupipe_pass_forget_message(call);
+	if (!find_unsafe(call, &unsafe))
+		return call->entry->invoke(call);
+
+	job = check_allowed(call) ? NULL : gpupipe_job_open(call);
+	if (!job)
+		return gpupipe_call_raise(call);
+	if (make_safe(call, &unsafe, job)) {
+		gpupipe_job_close(job);
+		return gpupipe_call_raise(call);
+	}
+	return run(call, job);
+}
+
+int gpupipe_dispatch(struct gpupipe_call *call)
+{
+	int error;
+
+	if (!gpupipe_call_prepare(call))
+		return call->entry->invoke(call);
+	if (gpupipe_entry_votes(call->entry) &&
+	    gpupipe_collective_try(call, &error))
+		return error;
+	if (!gpupipe_gpu_in_use())
+		return call->entry->invoke(call);
+
+	error = stage(call);
+	gpupipe_pending_reap(false);
+	return error;
+}

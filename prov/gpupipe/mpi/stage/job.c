@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <stdint.h>
+#include <stdlib.h>
+
+#include "mpi/stage/job.h"
+#include "mpi/util/fault.h"
+
+struct gpupipe_job *gpupipe_job_open(const struct gpupipe_call *call)
+{
+	struct gpupipe_job *job = calloc(1, sizeof(*job));
+
+	if (!job) {
+		(void) gpupipe_fault_no_memory();
+		return NULL;
+	}
+	job->entry = call->entry;
+	job->win = call->win;
+	job->target = call->target;
+	return job;
+}
+
+void gpupipe_job_close(struct gpupipe_job *job)
+{
+	for (int slot = 0; slot < GPUPIPE_SLOTS; slot++)
+		gpupipe_shadow_cleanup(&job->shadows[slot]);
+	free(job->counts);
+	free(job);
+}
+
+int gpupipe_job_load(struct gpupipe_job *job)
+{
+	for (int slot = 0; slot < GPUPIPE_SLOTS; slot++) {
+		if (gpupipe_shadow_load(&job->shadows[slot]))
+			return -1;
+	}
+	job->active = true;
+	return 0;
+}
+
+int gpupipe_error_class(int error)
+{
+	int class = error;
+
+	if (error)
+		REAL(Error_class)(error, &class);
+	return class;
+}
+
+static size_t bytes_received(const MPI_Status *status)
+{
+	MPI_Count bytes = 0;
+	int cancelled = 0;
+
+	REAL(Test_cancelled)(status, &cancelled);
+	if (!cancelled)
+		REAL(Get_elements_x)(status, MPI_BYTE, &bytes);
+	return bytes < 0 ? 0 : bytes;
+}
+
+int gpupipe_job_settle(struct gpupipe_job *job, int error,
+		       const MPI_Status *status)
+{
+	const struct gpupipe_shadow *shadow = &job->shadows[GPUPIPE_RECV];
+	bool by_status = job->entry->form->by_status;
+
+	if (!job->active)
+		return 0;
+	job->active = false;
+
+	/* A shadow that was loaded first holds nothing stale. */
+	if (error && !shadow->read &&
+	    !(by_status && gpupipe_error_class(error) == MPI_ERR_TRUNCATE))
+		return 0;
+	if (by_status && shadow->written)
+		return gpupipe_shadow_store(shadow, bytes_received(status));
+	return gpupipe_shadow_store(shadow, SIZE_MAX);
+}

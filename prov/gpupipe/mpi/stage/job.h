@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* What a staged call holds until the MPI is done with its buffers. */
+
+#ifndef GPUPIPE_MPI_JOB_H
+#define GPUPIPE_MPI_JOB_H
+
+#include <uthash.h>
+
+#include "mpi/stage/shadow.h"
+
+struct gpupipe_job {
+	const struct gpupipe_entry *entry;
+	struct gpupipe_shadow shadows[GPUPIPE_SLOTS];
+	void *counts; /* altered arguments, which the MPI may still read */
+	bool active;  /* loaded, and not yet settled */
+
+	MPI_Request request;
+	UT_hash_handle hh;
+
+	MPI_Win win;
+	int target;
+	struct gpupipe_job *next;
+};
+
+struct gpupipe_job *gpupipe_job_open(const struct gpupipe_call *call);
+void gpupipe_job_close(struct gpupipe_job *job);
+
+int gpupipe_job_load(struct gpupipe_job *job);
+
+/* Writes back what arrived, given how the MPI's operation ended. */
+int gpupipe_job_settle(struct gpupipe_job *job, int error,
+		       const MPI_Status *status);
+
+int gpupipe_error_class(int error);
+
+#endif

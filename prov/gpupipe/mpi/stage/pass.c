@@ -1,0 +1,226 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <limits.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "mpi/stage/pass.h"
+#include "mpi/stage/topology.h"
+#include "mpi/type/datatype.h"
+#include "mpi/util/fault.h"
+#include "mpi/util/options.h"
+#include "mpi/util/stats.h"
+
+/* Below this, Intel MPI packs a broadcast, and staging is faster anyway. */
+#define BCAST_MIN (32 << 10)
+
+/* Open MPI sends even these through libfabric; MPICH copies them. */
+#define SELF_IS_SAFE GPUPIPE_OPEN_MPI
+
+struct own_message {
+	MPI_Message message;
+	UT_hash_handle hh;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct own_message *own_messages;
+static atomic_bool any_own_message, lost_own_message;
+
+static bool is_self(MPI_Comm comm, int peer)
+{
+	int rank, inter;
+
+	if (!gpupipe_comm_ok(comm))
+		return false;
+	REAL(Comm_rank)(comm, &rank);
+	return peer == rank && !REAL(Comm_test_inter)(comm, &inter) && !inter;
+}
+
+void gpupipe_pass_note_message(MPI_Message message, MPI_Comm comm, int source)
+{
+	struct own_message *own;
+
+	if (SELF_IS_SAFE || !is_self(comm, source))
+		return;
+
+	own = malloc(sizeof(*own));
+	if (!own) {
+		lost_own_message = true;
+		return;
+	}
+	own->message = message;
+	pthread_mutex_lock(&lock);
+	HASH_ADD(hh, own_messages, message, sizeof(message), own);
+	any_own_message = true;
+	pthread_mutex_unlock(&lock);
+}
+
+/* Leaves the answer in the call: a source that may be this rank, or none. */
+void gpupipe_pass_forget_message(struct gpupipe_call *call)
+{
+	struct own_message *own = NULL;
+
+	if (any_own_message) {
+		pthread_mutex_lock(&lock);
+		HASH_FIND(hh, own_messages, call->message,
+			  sizeof(*call->message), own);
+		if (own)
+			HASH_DEL(own_messages, own);
+		pthread_mutex_unlock(&lock);
+	}
+	if (own || lost_own_message)
+		call->operand[GPUPIPE_RECV].peer = MPI_ANY_SOURCE;
+	free(own);
+}
+
+static bool may_meet_self(const struct gpupipe_call *call,
+			  enum gpupipe_slot slot)
+{
+	int peer = call->operand[slot].peer;
+
+	return peer == MPI_ANY_SOURCE || is_self(call->comm, peer);
+}
+
+/* Open MPI, and MPICH for all other windows and targets, pack the origin. */
+static bool window_passes(const struct gpupipe_call *call)
+{
+	int *flavor, found = 0, rank;
+	MPI_Group group;
+
+	if (GPUPIPE_OPEN_MPI || !gpupipe_type_ok(call->target_type) ||
+	    !gpupipe_type_plain(call->target_type))
+		return false;
+
+	REAL(Win_get_attr)(call->win, MPI_WIN_CREATE_FLAVOR, &flavor, &found);
+	if (!found || *flavor != MPI_WIN_FLAVOR_CREATE ||
+	    REAL(Win_get_group)(call->win, &group))
+		return false;
+	REAL(Group_rank)(group, &rank);
+	REAL(Group_free)(&group);
+	return rank != call->target;
+}
+
+static bool route_passes(const struct gpupipe_call *call,
+			 const struct gpupipe_access *access)
+{
+	if (!call->entry->form->use[access->slot].passes ||
+	    !gpupipe_options()->passthrough)
+		return false;
+
+	switch (call->entry->form->scope) {
+	case GPUPIPE_PAIR:
+		return SELF_IS_SAFE || !may_meet_self(call, access->slot);
+	case GPUPIPE_GROUP:
+		return !call->group.inter &&
+		       gpupipe_call_bytes(call, access) >= BCAST_MIN;
+	case GPUPIPE_NEIGHBORS:
+		return SELF_IS_SAFE || !gpupipe_topology_loops(call->comm);
+	case GPUPIPE_WINDOW:
+		return window_passes(call);
+	default:
+		return false;
+	}
+}
+
+bool gpupipe_pass_as_is(const struct gpupipe_call *call,
+			const struct gpupipe_access *access)
+{
+	return route_passes(call, access) &&
+	       gpupipe_type_plain(call->operand[access->slot].type);
+}
+
+bool gpupipe_pass_as_bytes(struct gpupipe_call *call,
+			   const struct gpupipe_access *access)
+{
+	struct gpupipe_operand *operand = &call->operand[access->slot];
+	struct gpupipe_layout *layout;
+	struct gpupipe_rows rows;
+	bool dense;
+
+	if (!call->entry->form->use[access->slot].packs ||
+	    !route_passes(call, access))
+		return false;
+
+	layout = gpupipe_type_layout(operand->type);
+	dense = layout &&
+		gpupipe_layout_collapse(layout, operand->count, &rows) &&
+		rows.count == 1 && (call->entry->large || rows.len <= INT_MAX);
+	gpupipe_layout_put(layout);
+	if (!dense)
+		return false;
+
+	operand->addr = (const char *) operand->addr + rows.offset;
+	operand->count = (MPI_Count) rows.len;
+	operand->type = MPI_BYTE;
+	return true;
+}
+
+static int copy_own_block(const struct gpupipe_call *call,
+			  const struct gpupipe_access access[2])
+{
+	int rank = call->group.rank;
+	struct gpupipe_block from = gpupipe_call_block(call, &access[0], rank);
+	struct gpupipe_block to = gpupipe_call_block(call, &access[1], rank);
+	size_t len = from.count * gpupipe_type_size(from.type);
+	struct gpupipe_gpu *gpu;
+
+	if (len != to.count * gpupipe_type_size(to.type))
+		return 0;
+	if (!len)
+		return 1;
+	if (!gpupipe_on_device(from.addr) || !gpupipe_on_device(to.addr))
+		return 0;
+
+	gpu = gpupipe_gpu_of(to.addr);
+	if (!gpu || !gpupipe_gpu_of(from.addr) || gpupipe_gpu_enter(gpu) ||
+	    gpupipe_gpu_leave(gpu,
+			      gpupipe_gpu_copy(gpu, to.addr, from.addr, len)))
+		return -1;
+	return 1;
+}
+
+static int drop_own_block(struct gpupipe_call *call, struct gpupipe_job *job)
+{
+	size_t width = call->entry->large ? sizeof(MPI_Count) : sizeof(int);
+	size_t len = call->group.size * width;
+	char *counts = job->counts = malloc(2 * len);
+
+	if (!counts)
+		return gpupipe_fault_no_memory();
+
+	for (int slot = GPUPIPE_SEND; slot <= GPUPIPE_RECV; slot++) {
+		memcpy(counts, call->operand[slot].counts, len);
+		memset(counts + call->group.rank * width, 0, width);
+		call->operand[slot].counts = counts;
+		counts += len;
+	}
+	gpupipe_stat_add(GPUPIPE_STAT_DEVICE_COLLECTIVES, 1);
+	return 1;
+}
+
+int gpupipe_pass_but_own_block(struct gpupipe_call *call,
+			       struct gpupipe_job *job)
+{
+	const struct gpupipe_options *options = gpupipe_options();
+	struct gpupipe_access access[2];
+	size_t bytes = 0;
+	int ret;
+
+	if (!call->entry->form->copies_own_block || !options->passthrough ||
+	    !options->device_block || call->group.inter ||
+	    call->entry->timing == GPUPIPE_PERSISTENT)
+		return 0;
+
+	for (int slot = GPUPIPE_SEND; slot <= GPUPIPE_RECV; slot++) {
+		if (!gpupipe_call_access(call, slot, &access[slot]) ||
+		    !gpupipe_type_plain(call->operand[slot].type))
+			return 0;
+		bytes += gpupipe_call_bytes(call, &access[slot]);
+	}
+	if (bytes / 2 / call->group.size < options->device_block)
+		return 0;
+
+	ret = copy_own_block(call, access);
+	return ret == 1 ? drop_own_block(call, job) : ret;
+}

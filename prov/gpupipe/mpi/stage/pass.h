@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* Which device buffers the MPI may have as they are. */
+
+#ifndef GPUPIPE_MPI_PASS_H
+#define GPUPIPE_MPI_PASS_H
+
+#include "mpi/stage/job.h"
+
+/* Whether the buffer reaches libfabric untouched, wherever it lies. */
+bool gpupipe_pass_as_is(const struct gpupipe_call *call,
+			const struct gpupipe_access *access);
+
+/* The same for a derived type without gaps, by sending it as bytes. */
+bool gpupipe_pass_as_bytes(struct gpupipe_call *call,
+			   const struct gpupipe_access *access);
+
+/*
+ * Copies the block that a rank sends itself, and takes it out of the call, if
+ * the rest can then pass. Returns 1 if so, and gives the job the new counts.
+ */
+int gpupipe_pass_but_own_block(struct gpupipe_call *call,
+			       struct gpupipe_job *job);
+
+/* Notes a message that a probe has matched, until it is received. */
+void gpupipe_pass_note_message(MPI_Message message, MPI_Comm comm, int source);
+void gpupipe_pass_forget_message(struct gpupipe_call *call);
+
+#endif

@@ -1,0 +1,161 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <pthread.h>
+#include <utlist.h>
+
+#include "mpi/stage/pending.h"
+
+/* The MPI's progress may come back here, from a file operation. */
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static struct gpupipe_job *by_request, *orphans, *in_epochs;
+static atomic_size_t request_count, orphan_count, epoch_count;
+
+bool gpupipe_pending_any(void)
+{
+	return request_count || orphan_count;
+}
+
+/*
+ * Requests that are complete at birth may share one handle, so a job whose
+ * handle is taken is finished. Receives have a status, and never share.
+ */
+void gpupipe_pending_add(struct gpupipe_job *job)
+{
+	struct gpupipe_job *twin;
+
+	pthread_mutex_lock(&lock);
+	HASH_FIND(hh, by_request, &job->request, sizeof(job->request), twin);
+	if (!twin) {
+		HASH_ADD(hh, by_request, request, sizeof(job->request), job);
+		request_count++;
+	}
+	pthread_mutex_unlock(&lock);
+
+	if (twin) {
+		gpupipe_job_settle(job, MPI_SUCCESS, &(MPI_Status){0});
+		gpupipe_job_close(job);
+	}
+}
+
+struct gpupipe_job *gpupipe_pending_take(MPI_Request request)
+{
+	struct gpupipe_job *job;
+
+	pthread_mutex_lock(&lock);
+	HASH_FIND(hh, by_request, &request, sizeof(request), job);
+	if (job) {
+		HASH_DEL(by_request, job);
+		request_count--;
+	}
+	pthread_mutex_unlock(&lock);
+	return job;
+}
+
+static void push(struct gpupipe_job **list, atomic_size_t *count,
+		 struct gpupipe_job *job)
+{
+	pthread_mutex_lock(&lock);
+	LL_PREPEND(*list, job);
+	(*count)++;
+	pthread_mutex_unlock(&lock);
+}
+
+void gpupipe_pending_orphan(struct gpupipe_job *job)
+{
+	push(&orphans, &orphan_count, job);
+}
+
+static void reap(struct gpupipe_job *job, bool give_up)
+{
+	MPI_Status status;
+	int done = 0;
+	int error = REAL(Test)(&job->request, &done, &status);
+
+	if (!done && !error && !give_up) {
+		gpupipe_pending_orphan(job);
+		return;
+	}
+	if (job->request != MPI_REQUEST_NULL)
+		REAL(Request_free)(&job->request);
+
+	/* The MPI may yet use the shadows of an operation that is not done. */
+	if (done || error) {
+		gpupipe_job_settle(job, error, &status);
+		gpupipe_job_close(job);
+	}
+}
+
+void gpupipe_pending_reap(bool all)
+{
+	struct gpupipe_job *list, *job, *next;
+
+	if (!orphan_count)
+		return;
+
+	pthread_mutex_lock(&lock);
+	list = orphans;
+	orphans = NULL;
+	orphan_count = 0;
+	pthread_mutex_unlock(&lock);
+
+	for (job = list; job; job = next) {
+		next = job->next;
+		reap(job, all);
+	}
+}
+
+void gpupipe_pending_add_epoch(struct gpupipe_job *job)
+{
+	push(&in_epochs, &epoch_count, job);
+}
+
+/* Reverses them, and so puts them in the order in which they were issued. */
+struct gpupipe_job *gpupipe_pending_take_epoch(MPI_Win win, int target)
+{
+	struct gpupipe_job **link = &in_epochs, *taken = NULL;
+
+	if (!epoch_count)
+		return NULL;
+
+	pthread_mutex_lock(&lock);
+	while (*link) {
+		struct gpupipe_job *job = *link;
+
+		if (job->win != win ||
+		    (target != GPUPIPE_ALL_TARGETS && job->target != target)) {
+			link = &job->next;
+			continue;
+		}
+		*link = job->next;
+		LL_PREPEND(taken, job);
+		epoch_count--;
+	}
+	pthread_mutex_unlock(&lock);
+	return taken;
+}
+
+/* The jobs stay in the table, where another thread's wait must find them. */
+int gpupipe_pending_settle_requests(MPI_Win win)
+{
+	struct gpupipe_job *job, *next;
+	int ret = 0;
+
+	gpupipe_pending_reap(false);
+	if (!request_count)
+		return 0;
+
+	pthread_mutex_lock(&lock);
+	HASH_ITER(hh, by_request, job, next) {
+		MPI_Status status;
+		int done = 0;
+
+		if (job->win != win || !job->active ||
+		    !job->shadows[GPUPIPE_RECV].written)
+			continue;
+		REAL(Request_get_status)(job->request, &done, &status);
+		if (done)
+			ret |= gpupipe_job_settle(job, MPI_SUCCESS, &status);
+	}
+	pthread_mutex_unlock(&lock);
+	return ret;
+}

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* Jobs that wait for a request, or for a window's synchronisation. */
+
+#ifndef GPUPIPE_MPI_PENDING_H
+#define GPUPIPE_MPI_PENDING_H
+
+#include "mpi/stage/job.h"
+
+#define GPUPIPE_ALL_TARGETS (-1)
+
+bool gpupipe_pending_any(void);
+
+/* Keeps the job under job->request. */
+void gpupipe_pending_add(struct gpupipe_job *job);
+
+/*
+ * Takes a request's job, if any. A job is taken before its request can be
+ * freed, since another thread may get the same handle at once.
+ */
+struct gpupipe_job *gpupipe_pending_take(MPI_Request request);
+
+/* Keeps the job, and its request, which the user has freed while active. */
+void gpupipe_pending_orphan(struct gpupipe_job *job);
+
+/* Finishes the orphans that are complete; with `all`, lets go of the rest. */
+void gpupipe_pending_reap(bool all);
+
+void gpupipe_pending_add_epoch(struct gpupipe_job *job);
+
+/* Takes the list of a window's jobs for one target, or for all. */
+struct gpupipe_job *gpupipe_pending_take_epoch(MPI_Win win, int target);
+
+/* Settles the window's request-based jobs that are complete. */
+int gpupipe_pending_settle_requests(MPI_Win win);
+
+#endif

@@ -1,0 +1,291 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <stdlib.h>
+
+#include "scenario.h"
+
+#ifdef OPEN_MPI
+#include <mpi-ext.h>
+#endif
+
+/* Ints for each peer: enough for the algorithms on the GPU, and odd. */
+#define BLOCK 9001
+#define BYTES (BLOCK * sizeof(int))
+#define RANKS_MAX 64
+
+/* Small whole numbers, whose sums and products are exact in any order. */
+static void *numbers(size_t count, size_t width, bool floating)
+{
+	char *values = malloc(count * width), *result = buffer(count * width);
+	uint64_t seed = world.rank + 1;
+
+	for (size_t i = 0; i < count; i++) {
+		long value = (long) (ft_random(&seed) % 8) - 4;
+
+		value += value >= 0;
+		if (floating && width == 4)
+			((float *) values)[i] = (float) value;
+		else if (floating)
+			((double *) values)[i] = (double) value;
+		else if (width == 4)
+			((int32_t *) values)[i] = (int32_t) value;
+		else
+			((int64_t *) values)[i] = value;
+	}
+	store(result, values, count * width);
+	free(values);
+	return result;
+}
+
+static void reduce_numbers(MPI_Datatype type, size_t width, bool floating,
+			   MPI_Op op)
+{
+	size_t len = (32 * FT_KIB + 16) * world.size;
+	int size;
+
+	MPI_Type_size(type, &size);
+	MUST(MPI_Allreduce(numbers(len / width, width, floating), buffer(len),
+			   (int) (len / size), type, op, world.comm));
+}
+
+static void every_kernel(void)
+{
+	MPI_Op ops[] = {MPI_SUM,  MPI_PROD, MPI_MIN, MPI_MAX,
+			MPI_BAND, MPI_BOR,  MPI_BXOR};
+	long calls = 0;
+
+	for (size_t i = 0; i < FT_COUNT(ops); i++) {
+		reduce_numbers(MPI_INT, 4, false, ops[i]);
+		reduce_numbers(MPI_INT64_T, 8, false, ops[i]);
+		reduce_numbers(MPI_UNSIGNED, 4, false, ops[i]);
+		reduce_numbers(MPI_UINT64_T, 8, false, ops[i]);
+		calls += 4;
+	}
+	for (size_t i = 0; i < 4; i++) {
+		reduce_numbers(MPI_FLOAT, 4, true, ops[i]);
+		reduce_numbers(MPI_DOUBLE, 8, true, ops[i]);
+		calls += 2;
+	}
+	reduce_numbers(MPI_C_DOUBLE_COMPLEX, 8, true, MPI_SUM);
+	expect_device_collectives(calls + 1);
+}
+
+static void uneven(int *counts, int *displs)
+{
+	for (int i = 0; i < world.size; i++) {
+		counts[i] = i == 1 ? 0 : 2 * BLOCK + i;
+		displs[i] = (world.size - 1 - i) * 3 * BLOCK + 16;
+	}
+}
+
+#define SUM MPI_UNSIGNED, MPI_SUM
+
+static void large_reductions(void)
+{
+	int count = BLOCK * world.size, root = world.size - 1;
+	int counts[RANKS_MAX], displs[RANKS_MAX];
+	size_t len = 3 * BYTES * world.size;
+	void *send = buffer(len), *recv;
+
+	MUST(MPI_Allreduce(MPI_IN_PLACE, buffer(len), count, SUM, world.comm));
+	MUST(MPI_Reduce(send, world.rank ? NULL : buffer(len), count, SUM, 0,
+			world.comm));
+	recv = buffer(len);
+	MUST(MPI_Reduce(world.rank == root ? MPI_IN_PLACE : send, recv, count,
+			SUM, root, world.comm));
+	MUST(MPI_Reduce_scatter_block(send, buffer(BYTES), BLOCK, SUM,
+				      world.comm));
+
+	uneven(counts, displs);
+	MUST(MPI_Reduce_scatter(send, buffer(3 * BYTES), counts, SUM,
+				world.comm));
+
+	/* In place, only the start of the buffer is defined afterwards. */
+	recv = buffer(len);
+	MUST(MPI_Reduce_scatter(MPI_IN_PLACE, recv, counts, SUM, world.comm));
+	note_bytes(recv, counts[world.rank] * sizeof(int));
+	store(recv, host_buffer(len), len);
+	expect_device_collectives(6);
+}
+
+/* More than the scratch memory holds at once. */
+static void reduction_in_rounds(void)
+{
+	int count = (int) (33 * FT_MIB / 8);
+
+	MUST(MPI_Allreduce(MPI_IN_PLACE, buffer(count * sizeof(uint64_t)),
+			   count, MPI_UINT64_T, MPI_BXOR, world.comm));
+	expect_device_collectives(1);
+	EXPECT(!world.all_on_device || !world.passthrough || world.size == 1 ||
+	       counted("kernels") == 2);
+}
+
+#define ONE(addr) addr, BLOCK, MPI_INT
+
+static void large_exchanges(void)
+{
+	int counts[RANKS_MAX], displs[RANKS_MAX], root = world.size / 2;
+	size_t len = 3 * BYTES * world.size + 64;
+	void *send = buffer(len), *recv;
+	bool at_root = world.rank == root;
+
+	MUST(MPI_Allgather(ONE(send), ONE(buffer(len)), world.comm));
+	MUST(MPI_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, ONE(buffer(len)),
+			   world.comm));
+	MUST(MPI_Alltoall(ONE(send), ONE(buffer(len)), world.comm));
+	MUST(MPI_Gather(ONE(send), ONE(buffer(len)), root, world.comm));
+	MUST(MPI_Gather(ONE(at_root ? MPI_IN_PLACE : send), ONE(buffer(len)),
+			root, world.comm));
+	MUST(MPI_Scatter(ONE(send), ONE(buffer(len)), root, world.comm));
+	recv = buffer(len);
+	MUST(MPI_Scatter(ONE(send), ONE(at_root ? MPI_IN_PLACE : recv), root,
+			 world.comm));
+
+	uneven(counts, displs);
+	MUST(MPI_Allgatherv(send, counts[world.rank], MPI_INT, buffer(len),
+			    counts, displs, MPI_INT, world.comm));
+	for (int i = 0; i < world.size; i++)
+		counts[i] = BLOCK + i + world.rank;
+	MUST(MPI_Alltoallv(send, counts, displs, MPI_INT, buffer(len), counts,
+			   displs, MPI_INT, world.comm));
+	MUST(MPI_Bcast(ONE(send), root, world.comm));
+	expect_device_collectives(9);
+	EXPECT(!world.all_on_device || !world.passthrough ||
+	       !counted("staged_calls"));
+}
+
+/* Our messages must not be among those that the user can receive. */
+static void wildcard_stays_unmatched(void)
+{
+	MPI_Request request;
+	int done;
+
+	MUST(MPI_Irecv(host_buffer(BYTES), BLOCK, MPI_INT, MPI_ANY_SOURCE,
+		       MPI_ANY_TAG, world.comm, &request));
+	MUST(MPI_Allgather(MPI_IN_PLACE, 0, MPI_INT,
+			   ONE(buffer(BYTES * world.size)), world.comm));
+	MUST(MPI_Test(&request, &done, MPI_STATUS_IGNORE));
+	EXPECT(!done);
+	MUST(MPI_Cancel(&request));
+	MUST(MPI_Wait(&request, MPI_STATUS_IGNORE));
+}
+
+/* With some displacement, one shadow's base address is the other's. */
+static void shadows_side_by_side(void)
+{
+	int *send = buffer(4096), *recv = buffer(256);
+	MPI_Request request;
+
+	for (int displ = 0; displ < 256; displ += 16) {
+		MUST(MPI_Iscatterv(send, (int[]){64}, &displ, MPI_INT, recv, 64,
+				   MPI_INT, 0, MPI_COMM_SELF, &request));
+		MUST(MPI_Wait(&request, MPI_STATUS_IGNORE));
+		note_bytes(recv, 256);
+	}
+}
+
+/* Composes maps x -> ax + b, which do not commute, and lie between gaps. */
+static void compose(void *in, void *inout, int *count, MPI_Datatype *type)
+{
+	unsigned int *first = in, *second = inout;
+
+	for (int i = 0; i < *count; i++, first += 4, second += 4) {
+		second[2] += second[0] * first[2];
+		second[0] *= first[0];
+	}
+}
+
+static void user_operation(void)
+{
+	void *send = buffer(1600);
+	MPI_Datatype pair, type;
+	MPI_Op op;
+
+	MPI_Type_vector(2, 1, 2, MPI_UNSIGNED, &pair);
+	MPI_Type_create_resized(pair, 0, 16, &type);
+	MPI_Type_commit(&type);
+	MPI_Op_create(compose, false, &op);
+	MUST(MPI_Allreduce(send, buffer(1600), 100, type, op, world.comm));
+	MUST(MPI_Scan(MPI_IN_PLACE, buffer(1600), 100, type, op, world.comm));
+	MUST(MPI_Reduce_local(send, buffer(1600), 100, type, op));
+	MPI_Op_free(&op);
+	MPI_Type_free(&type);
+	MPI_Type_free(&pair);
+}
+
+static void between_groups(void)
+{
+	size_t len = BYTES * world.size;
+	int first = world.rank % 2 == 0;
+	int root = !first ? 0 : world.rank ? MPI_PROC_NULL : MPI_ROOT;
+	void *send = buffer(len);
+	MPI_Comm half, inter;
+
+	if (world.size == 1)
+		return;
+	MUST(MPI_Comm_split(world.comm, first, 0, &half));
+	MUST(MPI_Intercomm_create(half, 0, world.comm, first, 0, &inter));
+	MUST(MPI_Bcast(ONE(buffer(len)), root, inter));
+	MUST(MPI_Gather(ONE(send), ONE(buffer(len)), root, inter));
+	MUST(MPI_Scatter(ONE(send), ONE(buffer(len)), root, inter));
+	MUST(MPI_Alltoall(ONE(send), ONE(buffer(len)), inter));
+	MUST(MPI_Reduce(send, buffer(len), BLOCK, SUM, root, inter));
+	MUST(MPI_Allreduce(send, buffer(len), BLOCK, SUM, inter));
+	MPI_Comm_free(&inter);
+	MPI_Comm_free(&half);
+}
+
+/* The line's ends have no neighbour, and that block keeps its bytes. */
+static void open_line(void)
+{
+	void *send = buffer(800);
+	MPI_Datatype types[] = {MPI_INT, MPI_INT};
+	MPI_Aint displs[] = {400, 0};
+	int counts[] = {100, 100};
+	MPI_Comm line;
+
+	MUST(MPI_Cart_create(world.comm, 1, &world.size, (int[]){0}, 0, &line));
+	MUST(MPI_Neighbor_allgather(send, 100, MPI_INT, buffer(800), 100,
+				    MPI_INT, line));
+	MUST(MPI_Neighbor_alltoallw(send, counts, displs, types, buffer(800),
+				    counts, displs, types, line));
+	MPI_Comm_free(&line);
+}
+
+static void persistent_collective(void)
+{
+	int *send = buffer(400), *recv = buffer(400);
+	MPI_Request request;
+
+#if MPI_VERSION >= 4
+	MUST(MPI_Allreduce_init_c(send, recv, 100, SUM, world.comm,
+				  MPI_INFO_NULL, &request));
+#elif OMPI_MAJOR_VERSION >= 5
+	MUST(MPI_Allreduce_init(send, recv, 100, SUM, world.comm, MPI_INFO_NULL,
+				&request));
+#else
+	MUST(MPIX_Allreduce_init(send, recv, 100, SUM, world.comm,
+				 MPI_INFO_NULL, &request));
+#endif
+	for (int round = 0; round < 2; round++) {
+		store(send, &round, sizeof(round));
+		MUST(MPI_Start(&request));
+		MUST(MPI_Wait(&request, MPI_STATUS_IGNORE));
+		note_bytes(recv, 400);
+	}
+	MUST(MPI_Request_free(&request));
+}
+
+const struct scenario collective_scenarios[] = {
+	{.name = "every kernel", .run = every_kernel},
+	{.name = "large reductions", .run = large_reductions},
+	{.name = "reduction in rounds", .run = reduction_in_rounds},
+	{.name = "large exchanges", .run = large_exchanges},
+	{.name = "wildcard stays unmatched", .run = wildcard_stays_unmatched},
+	{.name = "shadows side by side", .run = shadows_side_by_side},
+	{.name = "user operation", .run = user_operation},
+	{.name = "between groups", .run = between_groups},
+	{.name = "open line", .run = open_line},
+	{.name = "persistent collective", .run = persistent_collective},
+	{0},
+};

@@ -1,0 +1,181 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <dlfcn.h>
+#include <string.h>
+
+#include "scenario.h"
+#include "simgpu/simgpu.h"
+
+#ifdef OPEN_MPI
+#include <mpi-ext.h>
+#endif
+
+#define LARGE (64 * FT_KIB)
+
+static void expect_error(int error, int class, const char *call,
+			 const char *reason)
+{
+	char text[MPI_MAX_ERROR_STRING];
+	int len;
+
+	EXPECT(error_class(error) == class);
+	MPI_Error_string(error, text, &len);
+	if (!strstr(text, call) || !strstr(text, reason))
+		FT_DIE("\"%s\" does not name %s and %s", text, call, reason);
+}
+
+/* It must run first, before anything has initialised CUDA. */
+static void host_only(void)
+{
+	char *data = host_buffer(LARGE * world.size);
+	CUcontext context;
+
+	for (int i = 0; i < 20; i++)
+		MUST(MPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, data, LARGE,
+				   MPI_BYTE, world.comm));
+	MUST(MPI_Sendrecv_replace(data, 8, MPI_BYTE, world.right, 0, world.left,
+				  0, world.comm, MPI_STATUS_IGNORE));
+	EXPECT(counted("votes") == (world.passthrough ? 4 : 0));
+	EXPECT(ft_cuda_load() &&
+	       ft_cu.cuCtxGetCurrent(&context) == CUDA_ERROR_NOT_INITIALIZED);
+
+	/* Use up the votes that are to be skipped. */
+	for (int i = 0; i < 10; i++)
+		MUST(MPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, data, LARGE,
+				   MPI_BYTE, world.comm));
+	ft_cuda_context();
+}
+
+static void queries(void)
+{
+	int (*query)(int, int *) =
+		dlsym(RTLD_DEFAULT, "MPIX_GPU_query_support");
+	int cuda = 0, other = 1;
+
+	EXPECT(MPIX_Query_cuda_support() == 1);
+	MUST(query(0, &cuda));
+	MUST(query(1, &other));
+	EXPECT(cuda && !other);
+}
+
+/* The check of PETSc, before it trusts an MPI with device memory. */
+static void allreduce_alone(void)
+{
+	MUST(MPI_Allreduce(MPI_IN_PLACE, buffer(8), 2, MPI_INT, MPI_SUM,
+			   MPI_COMM_SELF));
+	MUST(MPI_Allreduce(buffer(8), buffer(8), 2, MPI_INT, MPI_SUM,
+			   MPI_COMM_SELF));
+}
+
+#define FAILS(class, call) EXPECT(error_class(call) == (class))
+
+static void bad_arguments(void)
+{
+	int count = (int) (LARGE / 4) * world.size;
+	void *send = buffer(LARGE * world.size), *recv = buffer(count * 4UL);
+
+	FAILS(MPI_ERR_COUNT, MPI_Bsend(send, -1, MPI_INT, 0, 0, world.comm));
+	FAILS(MPI_ERR_RANK, MPI_Bsend(send, 1, MPI_INT, 1000, 0, world.comm));
+	FAILS(MPI_ERR_TYPE,
+	      MPI_Send(send, 1, MPI_DATATYPE_NULL, 0, 0, world.comm));
+	FAILS(MPI_ERR_COMM,
+	      MPI_Allreduce(send, recv, 1, MPI_INT, MPI_SUM, MPI_COMM_NULL));
+	FAILS(MPI_ERR_OP, MPI_Allreduce(send, recv, count, MPI_INT, MPI_OP_NULL,
+					world.comm));
+	FAILS(MPI_ERR_OP, MPI_Allreduce(send, recv, count, MPI_FLOAT, MPI_BXOR,
+					world.comm));
+	FAILS(MPI_ERR_ROOT, MPI_Reduce(send, recv, count, MPI_INT, MPI_SUM,
+				       1000, world.comm));
+	note(error_class(MPI_Neighbor_allgather(send, 1, MPI_INT, recv, 1,
+						MPI_INT, world.comm)));
+	EXPECT(!counted("errors"));
+}
+
+static void refused(void)
+{
+	MPI_Win win;
+
+	expect_error(MPI_Buffer_attach(buffer(4096), 4096), MPI_ERR_BUFFER,
+		     "MPI_Buffer_attach", "device memory");
+
+	MUST(MPI_Win_create_dynamic(MPI_INFO_NULL, world.comm, &win));
+	MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+	expect_error(MPI_Win_attach(win, buffer(64), 64), MPI_ERR_BUFFER,
+		     "MPI_Win_attach", "device memory");
+	MUST(MPI_Win_free(&win));
+}
+
+static void bad_setting(void)
+{
+	const char *name = "FI_OFI_GPUPIPE_MPI_STAGING_SIZE";
+
+	if (strcmp(ft_env(name, ""), "lots") != 0)
+		return;
+	MUST(MPI_Scan(MPI_IN_PLACE, host_buffer(4), 1, MPI_INT, MPI_MAX,
+		      world.comm));
+	expect_error(MPI_Scan(MPI_IN_PLACE, buffer(4), 1, MPI_INT, MPI_MAX,
+			      world.comm),
+		     MPI_ERR_ARG, name, "takes a size");
+}
+
+static void failing_driver(void)
+{
+	const struct simgpu_control *sim = simgpu_open();
+	void *send = buffer(33), *recv = buffer(33);
+	const char *const calls[] = {"cuCtxPushCurrent", "cuMemcpyDtoHAsync",
+				     "cuMemcpyHtoDAsync",
+				     "cuStreamSynchronize"};
+
+	for (size_t i = 0; sim && i < FT_COUNT(calls); i++) {
+		sim->fail(calls[i], 1, CUDA_ERROR_UNKNOWN, SIMGPU_FOREVER);
+		expect_error(MPI_Scan(send, recv, 33, MPI_BYTE, MPI_BOR,
+				      MPI_COMM_SELF),
+			     MPI_ERR_OTHER, "MPI_Scan", calls[i]);
+		sim->stop_failing();
+	}
+}
+
+/* All must then stage. It runs before any scratch memory exists. */
+static void one_rank_cannot(void)
+{
+	const struct simgpu_control *sim = simgpu_open();
+	size_t len = LARGE * world.size;
+	void *send = buffer(len), *recv = buffer(len);
+
+	if (!sim || world.size == 1)
+		return;
+	if (!world.rank)
+		sim->fail("cuMemAlloc", 1, CUDA_ERROR_OUT_OF_MEMORY,
+			  SIMGPU_FOREVER);
+	MUST(MPI_Allreduce(send, recv, (int) len / 4, MPI_UNSIGNED, MPI_SUM,
+			   world.comm));
+	sim->stop_failing();
+	expect_device_collectives(0);
+}
+
+static void context_restored(void)
+{
+	void *data = buffer(8);
+	CUcontext before, after;
+
+	FT_CU(cuCtxGetCurrent(&before));
+	FT_CU(cuCtxSetCurrent(NULL));
+	MUST(MPI_Allreduce(MPI_IN_PLACE, data, 2, MPI_INT, MPI_MAX,
+			   world.comm));
+	FT_CU(cuCtxGetCurrent(&after));
+	EXPECT(!after && counted("staged_calls") == 1);
+	FT_CU(cuCtxSetCurrent(before));
+}
+
+const struct scenario error_scenarios[] = {
+	{.name = "host only", .run = host_only, .device_only = true},
+	{.name = "queries", .run = queries, .device_only = true},
+	{.name = "allreduce alone", .run = allreduce_alone},
+	{.name = "bad arguments", .run = bad_arguments},
+	{.name = "refused calls", .run = refused, .device_only = true},
+	{.name = "bad setting", .run = bad_setting, .device_only = true},
+	{.name = "failing driver", .run = failing_driver, .device_only = true},
+	{.name = "one rank without scratch", .run = one_rank_cannot},
+	{.name = "context", .run = context_restored, .device_only = true},
+	{0},
+};

@@ -1,0 +1,272 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* Each transfer has a type with gaps, so it is staged on every MPI. */
+
+#include <pthread.h>
+#include <sched.h>
+
+#include "scenario.h"
+
+#define ROWS 50
+#define LEN (ROWS * 2 * sizeof(int))
+#define PAIRS 10
+#define THREADS 4
+
+static MPI_Datatype strided(void)
+{
+	static MPI_Datatype type;
+	static bool made;
+
+	if (!made) {
+		MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &type);
+		MPI_Type_commit(&type);
+		made = true;
+	}
+	return type;
+}
+
+static void *start_receive(int tag, MPI_Request *request)
+{
+	void *recv = buffer(LEN);
+
+	MUST(MPI_Irecv(recv, ROWS, strided(), world.left, tag, world.comm,
+		       request));
+	return recv;
+}
+
+static void start_send(int tag, int rows, MPI_Request *request)
+{
+	MUST(MPI_Isend(buffer(2 * LEN), rows, strided(), world.right, tag,
+		       world.comm, request));
+}
+
+/* Each completes some of the requests, and says how many. */
+static int by_test(int count, MPI_Request *requests)
+{
+	int done = 0;
+
+	while (*requests == MPI_REQUEST_NULL)
+		requests++;
+	MUST(MPI_Test(requests, &done, MPI_STATUS_IGNORE));
+	return done;
+}
+
+static int by_testall(int count, MPI_Request *requests)
+{
+	int done;
+
+	MUST(MPI_Testall(count, requests, &done, MPI_STATUSES_IGNORE));
+	return done ? count : 0;
+}
+
+static int by_testany(int count, MPI_Request *requests)
+{
+	int index, done;
+
+	MUST(MPI_Testany(count, requests, &index, &done, MPI_STATUS_IGNORE));
+	return done;
+}
+
+static int by_waitany(int count, MPI_Request *requests)
+{
+	MPI_Status status;
+	int index;
+
+	MUST(MPI_Waitany(count, requests, &index, &status));
+	return 1;
+}
+
+static int by_testsome(int count, MPI_Request *requests)
+{
+	int indices[2 * PAIRS], done;
+	MPI_Status statuses[2 * PAIRS];
+
+	MUST(MPI_Testsome(count, requests, &done, indices, statuses));
+	return done;
+}
+
+static int by_waitsome(int count, MPI_Request *requests)
+{
+	int indices[2 * PAIRS], done;
+
+	MUST(MPI_Waitsome(count, requests, &done, indices,
+			  MPI_STATUSES_IGNORE));
+	return done;
+}
+
+/* Messages differ in length, so a status given to the wrong job shows. */
+static void every_completion_call(void)
+{
+	int (*const ways[])(int, MPI_Request *) = {by_test,	by_testall,
+						   by_testany,	by_waitany,
+						   by_testsome, by_waitsome};
+	MPI_Request requests[2 * PAIRS];
+
+	for (size_t way = 0; way < FT_COUNT(ways); way++) {
+		for (int i = 0; i < PAIRS; i++) {
+			start_receive(i, &requests[2 * i]);
+			start_send(PAIRS - 1 - i, 5 * i, &requests[2 * i + 1]);
+		}
+		for (int left = 2 * PAIRS; left; sched_yield())
+			left -= ways[way](2 * PAIRS, requests);
+	}
+}
+
+static void status_without_freeing(void)
+{
+	MPI_Request requests[2];
+	void *recv = start_receive(0, &requests[0]);
+
+	start_send(0, ROWS, &requests[1]);
+	for (int done = 0; !done; sched_yield())
+		MUST(MPI_Request_get_status(requests[0], &done,
+					    MPI_STATUS_IGNORE));
+	note_bytes(recv, LEN);
+	store(recv, "mine", 4);
+	MUST(MPI_Waitall(2, requests, MPI_STATUSES_IGNORE));
+}
+
+static void cancelled(void)
+{
+	MPI_Request request;
+	MPI_Status status;
+	int was_cancelled;
+
+	start_receive(99, &request);
+	MUST(MPI_Cancel(&request));
+	MUST(MPI_Wait(&request, &status));
+	MPI_Test_cancelled(&status, &was_cancelled);
+	EXPECT(was_cancelled);
+}
+
+static void freed_while_active(void)
+{
+	MPI_Request request;
+
+	start_receive(0, &request);
+	MUST(MPI_Request_free(&request));
+	start_send(0, ROWS, &request);
+	MUST(MPI_Request_free(&request));
+	EXPECT(request == MPI_REQUEST_NULL);
+
+	for (int busy = 1; busy; sched_yield()) {
+		MUST(MPI_Barrier(world.comm));
+		busy = counted("held_bytes") != 0;
+		MUST(MPI_Allreduce(MPI_IN_PLACE, &busy, 1, MPI_INT, MPI_MAX,
+				   world.comm));
+	}
+}
+
+static void persistent(void)
+{
+	int *send = buffer(LEN), *recv = buffer(LEN);
+	MPI_Request requests[2];
+
+	MUST(MPI_Recv_init(recv, ROWS, strided(), world.left, 0, world.comm,
+			   &requests[0]));
+	MUST(MPI_Send_init(send, ROWS, strided(), world.right, 0, world.comm,
+			   &requests[1]));
+	for (int round = 0; round < 3; round++) {
+		store(send + 2 * round, &round, sizeof(round));
+		MUST(round ? MPI_Startall(2, requests)
+			   : MPI_Start(requests) || MPI_Start(requests + 1));
+		MUST(MPI_Waitall(2, requests, MPI_STATUSES_IGNORE));
+		note_bytes(recv, LEN);
+	}
+
+	/* Waiting for an inactive request writes nothing. */
+	store(recv, "mine", 4);
+	MUST(MPI_Wait(&requests[0], MPI_STATUS_IGNORE));
+	MUST(MPI_Request_free(&requests[0]));
+	MUST(MPI_Request_free(&requests[1]));
+}
+
+/* What a truncated receive holds is undefined; its gaps and guards are not. */
+static void truncated(void)
+{
+	MPI_Request requests[2];
+	int *recv = start_receive(0, &requests[0]);
+
+	start_send(0, ROWS + 1, &requests[1]);
+	note(error_class(MPI_Wait(&requests[0], MPI_STATUS_IGNORE)));
+	MUST(MPI_Wait(&requests[1], MPI_STATUS_IGNORE));
+	for (int i = 0; i < ROWS; i++)
+		store(recv + 2 * i, &i, sizeof(i));
+}
+
+static void from_self(void)
+{
+	int *send = buffer(LEN);
+	MPI_Request request;
+	MPI_Message message;
+
+	MUST(MPI_Isend(send, ROWS, MPI_INT, world.rank, 0, world.comm,
+		       &request));
+	MUST(MPI_Mprobe(MPI_ANY_SOURCE, 0, world.comm, &message,
+			MPI_STATUS_IGNORE));
+	MUST(MPI_Mrecv(buffer(LEN), ROWS, MPI_INT, &message,
+		       MPI_STATUS_IGNORE));
+	MUST(MPI_Wait(&request, MPI_STATUS_IGNORE));
+
+	MUST(MPI_Sendrecv(send, ROWS, MPI_INT, world.rank, 1, buffer(LEN), ROWS,
+			  MPI_INT, MPI_ANY_SOURCE, 1, world.comm,
+			  MPI_STATUS_IGNORE));
+	MUST(MPI_Sendrecv(send, ROWS, strided(), MPI_PROC_NULL, 1, buffer(LEN),
+			  ROWS, strided(), MPI_PROC_NULL, 1, world.comm,
+			  MPI_STATUS_IGNORE));
+}
+
+struct thread {
+	pthread_t id;
+	MPI_Comm comm;
+	int *data, *spare;
+};
+
+static void *thread_main(void *arg)
+{
+	struct thread *thread = arg;
+	MPI_Request requests[2];
+
+	for (int round = 0; round < 5; round++) {
+		MUST(MPI_Irecv(thread->spare, ROWS, strided(), world.left, 0,
+			       thread->comm, &requests[0]));
+		MUST(MPI_Isend(thread->data, ROWS, strided(), world.right, 0,
+			       thread->comm, &requests[1]));
+		for (int left = 2; left; sched_yield())
+			left -= by_testany(2, requests);
+		MUST(MPI_Allreduce(thread->spare, thread->data, 2 * ROWS,
+				   MPI_UNSIGNED, MPI_SUM, thread->comm));
+	}
+	return NULL;
+}
+
+/* None of the threads has a CUDA context. */
+static void threads(void)
+{
+	struct thread all[THREADS];
+
+	strided();
+	for (int i = 0; i < THREADS; i++) {
+		MUST(MPI_Comm_dup(world.comm, &all[i].comm));
+		all[i].data = buffer(LEN);
+		all[i].spare = buffer(LEN);
+	}
+	for (int i = 0; i < THREADS; i++)
+		EXPECT(!pthread_create(&all[i].id, NULL, thread_main, &all[i]));
+	for (int i = 0; i < THREADS; i++)
+		pthread_join(all[i].id, NULL);
+	for (int i = 0; i < THREADS; i++)
+		MPI_Comm_free(&all[i].comm);
+}
+
+const struct scenario request_scenarios[] = {
+	{.name = "every completion call", .run = every_completion_call},
+	{.name = "status without freeing", .run = status_without_freeing},
+	{.name = "cancelled", .run = cancelled},
+	{.name = "freed while active", .run = freed_while_active},
+	{.name = "persistent requests", .run = persistent},
+	{.name = "truncated", .run = truncated},
+	{.name = "from self", .run = from_self},
+	{.name = "threads", .run = threads},
+	{0},
+};

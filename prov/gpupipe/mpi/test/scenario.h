@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/*
+ * A scenario is MPI code that gets its memory from buffer(). It runs on host
+ * memory, then on the device, then with the two mixed over ranks and buffers,
+ * and must leave the same bytes and notes each time.
+ */
+
+#ifndef COMPANION_SCENARIO_H
+#define COMPANION_SCENARIO_H
+
+#include <mpi.h>
+
+#include "common.h"
+
+struct scenario {
+	const char *name;
+	void (*run)(void);
+	/* It has no equal on host memory, and makes its own checks. */
+	bool device_only;
+};
+
+/* Each ends with an empty row. */
+extern const struct scenario datatype_scenarios[], request_scenarios[],
+	collective_scenarios[], window_scenarios[], error_scenarios[];
+
+struct world {
+	MPI_Comm comm; /* returns its errors */
+	int rank, size, left, right;
+	bool all_on_device;
+	bool passthrough; /* the provider is under the MPI */
+};
+
+extern struct world world;
+
+#define EXPECT(condition)                                                      \
+	((condition) ? (void) 0 : FT_DIE("not true: %s", #condition))
+#define MUST(call) EXPECT((call) == MPI_SUCCESS)
+
+/* Filled with a pattern of its own, and compared after the run. */
+void *buffer(size_t len);
+void *host_buffer(size_t len);
+
+/* Access to part of a buffer(). */
+void store(void *to, const void *from, size_t len);
+void load(void *to, const void *from, size_t len);
+
+/* Adds a value, or what a range holds now, to what is compared. */
+void note(long value);
+void note_bytes(const void *addr, size_t len);
+
+/* How far one of the companion's counters has moved in this run. */
+long counted(const char *name);
+
+/* The same for the companion's own algorithms, which need all on the device. */
+void expect_device_collectives(long count);
+
+int error_class(int error);
+
+#endif

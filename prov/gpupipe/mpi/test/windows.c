@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* Windows and files. */
+
+#include <sched.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "scenario.h"
+
+#define COUNT 300
+#define LEN (COUNT * sizeof(int))
+#define WHOLE(addr) addr, COUNT, MPI_INT
+#define AT(rank) rank, 0, COUNT, MPI_INT
+
+static MPI_Win expose(void *base)
+{
+	MPI_Win win;
+
+	MUST(MPI_Win_create(base, LEN, sizeof(int), MPI_INFO_NULL, world.comm,
+			    &win));
+	return win;
+}
+
+static MPI_Group group_of(int rank)
+{
+	MPI_Group all, one;
+
+	MPI_Comm_group(world.comm, &all);
+	MPI_Group_incl(all, 1, &rank, &one);
+	MPI_Group_free(&all);
+	return one;
+}
+
+/* The owner stores to the first half while a peer puts to the second. */
+static void stores_beside_puts(void)
+{
+	int *base = buffer(LEN), *origin = buffer(LEN), *copy = buffer(LEN);
+	MPI_Win win = expose(base);
+
+	for (int round = 0; round < 2; round++) {
+		MUST(MPI_Win_fence(0, win));
+		store(base + round, &round, sizeof(round));
+		MUST(MPI_Accumulate(origin, COUNT / 2, MPI_UNSIGNED,
+				    world.right, COUNT / 2, COUNT / 2,
+				    MPI_UNSIGNED, MPI_SUM, win));
+		MUST(MPI_Win_fence(0, win));
+		note_bytes(base, LEN);
+		MUST(MPI_Get(WHOLE(copy), AT(world.left), win));
+		MUST(MPI_Win_fence(0, win));
+		note_bytes(copy, LEN);
+	}
+	MUST(MPI_Win_free(&win));
+}
+
+static void post_and_wait(void)
+{
+	MPI_Group left = group_of(world.left), right = group_of(world.right);
+	int *base = buffer(LEN);
+	MPI_Win win = expose(base);
+
+	for (int round = 0; round < 2; round++) {
+		MUST(MPI_Win_post(left, 0, win));
+		MUST(MPI_Win_start(right, 0, win));
+		MUST(MPI_Put(WHOLE(buffer(LEN)), AT(world.right), win));
+		MUST(MPI_Win_complete(win));
+		for (int done = round; !done; sched_yield())
+			MUST(MPI_Win_test(win, &done));
+		MUST(round ? MPI_Win_wait(win) : MPI_SUCCESS);
+		note_bytes(base, LEN);
+	}
+	MUST(MPI_Win_free(&win));
+	MPI_Group_free(&left);
+	MPI_Group_free(&right);
+}
+
+static void passive_target(void)
+{
+	int *base = buffer(LEN), *fetched = buffer(LEN), *old = buffer(8);
+	int *values = buffer(8);
+	MPI_Win win = expose(base);
+	MPI_Request request;
+
+	MUST(MPI_Win_lock_all(0, win));
+	MUST(MPI_Rget(WHOLE(fetched), AT(world.right), win, &request));
+	MUST(MPI_Wait(&request, MPI_STATUS_IGNORE));
+	MUST(MPI_Compare_and_swap(values, fetched, old, MPI_INT, world.right, 0,
+				  win));
+	MUST(MPI_Fetch_and_op(values + 1, old + 1, MPI_INT, world.right, 1,
+			      MPI_BXOR, win));
+	MUST(MPI_Win_flush(world.right, win));
+	note_bytes(old, 8);
+	MUST(MPI_Win_unlock_all(win));
+	MUST(MPI_Barrier(world.comm));
+	note_bytes(base, LEN);
+	MUST(MPI_Win_free(&win));
+}
+
+static void attributes(void)
+{
+	void *base = buffer(LEN), *reported;
+	MPI_Win win = expose(base);
+	int *model, found;
+
+	MUST(MPI_Win_get_attr(win, MPI_WIN_BASE, &reported, &found));
+	MUST(MPI_Win_get_attr(win, MPI_WIN_MODEL, &model, &found));
+	EXPECT(reported == base && *model == MPI_WIN_SEPARATE);
+	EXPECT(counted("mirrored_windows") == 1);
+	MUST(MPI_Win_free(&win));
+}
+
+/* The last read meets the end of the file. */
+static void files(void)
+{
+	MPI_Request request;
+	char path[256];
+	MPI_File file;
+
+	snprintf(path, sizeof(path), "%s/companion-%d",
+		 ft_env("TMPDIR", "/tmp"), getpid());
+	MUST(MPI_File_open(MPI_COMM_SELF, path,
+			   MPI_MODE_CREATE | MPI_MODE_EXCL | MPI_MODE_RDWR |
+				   MPI_MODE_DELETE_ON_CLOSE,
+			   MPI_INFO_NULL, &file));
+	MUST(MPI_File_write_all(file, WHOLE(buffer(LEN)), MPI_STATUS_IGNORE));
+	MUST(MPI_File_iread_at(file, 0, WHOLE(buffer(LEN)), &request));
+	MUST(MPI_Wait(&request, MPI_STATUS_IGNORE));
+	MUST(MPI_File_read_at(file, 100, WHOLE(buffer(LEN)),
+			      MPI_STATUS_IGNORE));
+	MUST(MPI_File_close(&file));
+}
+
+const struct scenario window_scenarios[] = {
+	{.name = "window stores beside puts", .run = stores_beside_puts},
+	{.name = "window post and wait", .run = post_and_wait},
+	{.name = "window passive target", .run = passive_target},
+	{.name = "window attributes", .run = attributes, .device_only = true},
+	{.name = "files", .run = files},
+	{0},
+};
