@@ -10,6 +10,7 @@
 #include "api/offer.h"
 #include "api/refuse.h"
 #include "api/rma.h"
+#include "api/stream.h"
 #include "api/trigger.h"
 
 #define DIRECTIONS (FI_TRANSMIT | FI_RECV)
@@ -156,7 +157,13 @@ static int ep_close(struct fid *fid)
 {
 	struct gpupipe_ep *ep = gpupipe_ep_of(fid);
 	struct gpupipe_api_domain *domain = ep->domain;
+	struct gpupipe_list streams;
 	int ret = 0;
+
+	gpupipe_list_init(&streams);
+	if (fid == &ep->handle.fid.fid && !gpupipe_list_empty(&ep->streams) &&
+	    !ep->users)
+		gpupipe_streams_stop(ep, &streams);
 
 	gpupipe_api_lock(domain);
 	if (fid != &ep->handle.fid.fid) {
@@ -168,6 +175,7 @@ static int ep_close(struct fid *fid)
 			gpupipe_ep_free(ep);
 	}
 	gpupipe_api_unlock(domain);
+	gpupipe_streams_close(&streams);
 	return ret;
 }
 
@@ -205,6 +213,7 @@ struct gpupipe_ep *gpupipe_ep_alloc(struct gpupipe_api_domain *domain,
 		.collective = &gpupipe_collective_ops,
 	};
 	ep->handle.ep = ep;
+	gpupipe_list_init(&ep->streams);
 	ep->domain = domain;
 	domain->users++;
 	return ep;

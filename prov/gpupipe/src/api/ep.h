@@ -52,6 +52,8 @@ struct gpupipe_ep {
 	struct gpupipe_ep *srx;
 	/* Of a shared receive context without a CQ: whose CQ it borrows. */
 	struct gpupipe_ep *lender;
+	/* The CUDA streams that are attached to it. */
+	struct gpupipe_list streams;
 	/* Aliases, contexts, and endpoints bound to a shared context. */
 	size_t users;
 };

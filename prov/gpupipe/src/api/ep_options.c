@@ -9,6 +9,7 @@
 #include "api/ep.h"
 #include "api/offer.h"
 #include "api/refuse.h"
+#include "api/stream.h"
 #include "api/trigger.h"
 
 /* Options of later libfabric versions, which older headers lack. */
@@ -173,7 +174,8 @@ static ssize_t ep_cancel(fid_t fid, void *context)
 	struct gpupipe_ep *ep = gpupipe_ep_of(fid);
 
 	gpupipe_api_lock(ep->domain);
-	if (!gpupipe_triggers_cancel(ep, context) && ep->queue)
+	if (!gpupipe_triggers_cancel(ep, context) &&
+	    !gpupipe_streams_cancel(ep, context) && ep->queue)
 		gpupipe_queue_cancel(ep->queue, context);
 	gpupipe_triggers_check(ep->domain);
 	gpupipe_api_unlock(ep->domain);

@@ -7,6 +7,7 @@
 
 #include "api/ep.h"
 #include "api/refuse.h"
+#include "api/stream.h"
 
 /* NULL for a shared context, or an endpoint with no address yet. */
 static struct gpupipe_ep *lock_transport(struct fid_ep *fid)
@@ -83,6 +84,7 @@ static const struct {
 } extensions[] = {
 	{FI_GPUPIPE_STATS_OPS, &stats_ops},
 	{FI_GPUPIPE_FLUSH_OPS, &flush_ops},
+	{FI_GPUPIPE_STREAM_OPS, &gpupipe_stream_ops},
 };
 
 int gpupipe_extension_open(struct fid *fid, const char *name, uint64_t flags,

@@ -88,6 +88,22 @@ GPUPIPE_INLINE ssize_t gpupipe_submit(struct gpupipe_ep *ep,
 	return ret;
 }
 
+/* Turns the consumer's address into an index and a receive context. */
+GPUPIPE_INLINE void gpupipe_op_resolve(const struct gpupipe_ep *ep,
+				       struct gpupipe_op *op, bool receive)
+{
+	if (receive && !ep->directed) {
+		op->addr = FI_ADDR_UNSPEC;
+	} else if (receive && op->addr != FI_ADDR_UNSPEC) {
+		op->addr &= UINT64_MAX >> ep->rx_bits;
+	} else if (!receive && ep->rx_bits) {
+		op->rx_index = (unsigned int) (op->addr >> (64 - ep->rx_bits));
+		op->addr &= UINT64_MAX >> ep->rx_bits;
+		if (op->rx_index >= GPUPIPE_OP_RX_MAX)
+			op->addr = FI_ADDR_NOTAVAIL;
+	}
+}
+
 /* op has the consumer's address; its flags and buffers are checked. */
 GPUPIPE_INLINE ssize_t gpupipe_transmit(struct fid_ep *fid,
 					struct gpupipe_op *op,
@@ -98,12 +114,7 @@ GPUPIPE_INLINE ssize_t gpupipe_transmit(struct fid_ep *fid,
 	if (!ep->transmits)
 		return gpupipe_refuse_state(ep);
 
-	if (ep->rx_bits) {
-		op->rx_index = (unsigned int) (op->addr >> (64 - ep->rx_bits));
-		op->addr &= UINT64_MAX >> ep->rx_bits;
-		if (op->rx_index >= GPUPIPE_OP_RX_MAX)
-			op->addr = FI_ADDR_NOTAVAIL;
-	}
+	gpupipe_op_resolve(ep, op, false);
 	return gpupipe_submit(ep, op, false, work);
 }
 
@@ -116,10 +127,7 @@ GPUPIPE_INLINE ssize_t gpupipe_receive(struct fid_ep *fid,
 	if (!ep->receives)
 		return gpupipe_refuse_state(ep);
 
-	if (!ep->directed)
-		op->addr = FI_ADDR_UNSPEC;
-	else if (op->addr != FI_ADDR_UNSPEC)
-		op->addr &= UINT64_MAX >> ep->rx_bits;
+	gpupipe_op_resolve(ep, op, true);
 	return gpupipe_submit(ep, op, true, work);
 }
 

@@ -2,12 +2,12 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "api/progress.h"
 #include "api/refuse.h"
+#include "util/thread.h"
 
 struct gpupipe_progress_thread {
 	pthread_t id;
@@ -35,21 +35,6 @@ static void *run(void *arg)
 	return NULL;
 }
 
-/* The process's signals belong to the consumer's threads. */
-static int spawn(struct gpupipe_api_domain *domain)
-{
-	sigset_t all, saved;
-	int ret;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &saved);
-	ret = pthread_create(&domain->thread->id, NULL, run, domain);
-	pthread_sigmask(SIG_SETMASK, &saved, NULL);
-	if (!ret)
-		pthread_setname_np(domain->thread->id, GPUPIPE_NAME);
-	return -ret;
-}
-
 static void release(struct gpupipe_api_domain *domain)
 {
 	if (domain->thread->stop_fd >= 0)
@@ -69,7 +54,9 @@ int gpupipe_progress_thread_start(struct gpupipe_api_domain *domain)
 	domain->proto->lock.on = true;
 	domain->proto->sleeps = true;
 	domain->thread->stop_fd = eventfd(0, EFD_CLOEXEC);
-	ret = domain->thread->stop_fd < 0 ? -errno : spawn(domain);
+	ret = domain->thread->stop_fd < 0
+		      ? -errno
+		      : gpupipe_thread_start(&domain->thread->id, run, domain);
 	if (ret) {
 		GPUPIPE_WARN(FI_LOG_DOMAIN,
 			     "no thread for FI_PROGRESS_AUTO: %s",

@@ -1,0 +1,270 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <stdlib.h>
+
+#include "api/post.h"
+#include "api/refuse.h"
+#include "api/stream.h"
+#include "proto/stream/stream.h"
+
+#define KEPT_FLAGS                                                             \
+	(FI_COMPLETION | GPUPIPE_LEVEL_FLAGS | GPUPIPE_OP_DEFAULT_LEVEL)
+
+struct fi_gpupipe_stream {
+	struct gpupipe_ep *ep;
+	uint64_t tx_flags;
+	uint64_t rx_flags;
+	struct gpupipe_stream *proto;
+	/* It lives on until its work is done, or the endpoint closes. */
+	bool detached;
+	/* Set if the handle means another stream on every other thread. */
+	pthread_t only_thread;
+	struct gpupipe_list link;
+};
+
+static bool progress(void *domain)
+{
+	return gpupipe_api_progress(domain);
+}
+
+static void stop_all(struct gpupipe_list *streams)
+{
+	struct fi_gpupipe_stream *stream;
+
+	gpupipe_list_foreach(streams, stream, link)
+		gpupipe_stream_stop(stream->proto);
+}
+
+void gpupipe_streams_stop(struct gpupipe_ep *ep, struct gpupipe_list *stopped)
+{
+	gpupipe_list_splice(stopped, &ep->streams);
+	stop_all(stopped);
+}
+
+void gpupipe_streams_close(struct gpupipe_list *stopped)
+{
+	struct fi_gpupipe_stream *stream;
+
+	gpupipe_list_foreach_safe(stopped, stream, link) {
+		gpupipe_stream_close(stream->proto);
+		free(stream);
+	}
+}
+
+/* Frees the detached streams that have nothing left to do. */
+static void reap(struct gpupipe_ep *ep, struct fi_gpupipe_stream *detached)
+{
+	struct fi_gpupipe_stream *stream;
+	struct gpupipe_list idle;
+
+	gpupipe_list_init(&idle);
+	gpupipe_api_lock(ep->domain);
+	if (detached)
+		detached->detached = true;
+	gpupipe_list_foreach_safe(&ep->streams, stream, link) {
+		if (stream->detached && gpupipe_stream_idle(stream->proto)) {
+			gpupipe_list_remove(&stream->link);
+			gpupipe_list_append(&idle, &stream->link);
+		}
+	}
+	gpupipe_api_unlock(ep->domain);
+	stop_all(&idle);
+	gpupipe_streams_close(&idle);
+}
+
+bool gpupipe_streams_cancel(struct gpupipe_ep *ep, void *context)
+{
+	struct fi_gpupipe_stream *stream;
+
+	gpupipe_list_foreach(&ep->streams, stream, link)
+		if (!gpupipe_stream_cancel(stream->proto, context))
+			return true;
+	return false;
+}
+
+static int check_attach(struct fid_ep *fid, uint64_t flags, const void *out)
+{
+	const struct gpupipe_ep *ep;
+
+	if (!fid || !out || fid->fid.ops->ops_open != gpupipe_extension_open)
+		return GPUPIPE_REFUSE(FI_EINVAL,
+				      "attach needs an endpoint of ours, and a "
+				      "place for the handle");
+	if (flags)
+		return GPUPIPE_REFUSE(FI_EBADFLAGS, "attach takes no flags");
+	ep = gpupipe_ep_of(&fid->fid);
+	if (gpupipe_ep_class(ep) != FI_CLASS_EP || ep->stx || ep->srx)
+		return GPUPIPE_REFUSE(
+			FI_EOPNOTSUPP,
+			"streams need an endpoint that is neither "
+			"scalable nor bound to a shared context");
+	return ep->enabled ? 0 : gpupipe_refuse_state(ep);
+}
+
+static int open_proto(struct fi_gpupipe_stream *stream, void *cuda_stream)
+{
+	struct gpupipe_ep *ep = stream->ep;
+	const struct gpupipe_stream_ends ends = {
+		.domain = ep->domain->proto,
+		.transport = ep->transport,
+		.queue = ep->queue,
+		.tx_port = &ep->tx,
+		.rx_port = &ep->rx,
+		.progress = progress,
+		.progress_arg = ep->domain,
+	};
+
+	/* While it is off, the caller is the domain's only thread. */
+	if (!ends.domain->lock.on)
+		ends.domain->lock.on = true;
+	reap(ep, NULL);
+	return gpupipe_stream_open(&ends, cuda_stream, &stream->proto);
+}
+
+static int attach(struct fid_ep *fid, void *cuda_stream, uint64_t flags,
+		  struct fi_gpupipe_stream **out)
+{
+	struct fi_gpupipe_stream *stream;
+	int ret = check_attach(fid, flags, out);
+
+	if (ret)
+		return ret;
+	stream = calloc(1, sizeof(*stream));
+	if (!stream)
+		return -FI_ENOMEM;
+	stream->ep = gpupipe_handle_of(fid)->ep;
+	stream->tx_flags = gpupipe_handle_of(fid)->tx_flags & KEPT_FLAGS;
+	stream->rx_flags = gpupipe_handle_of(fid)->rx_flags & FI_COMPLETION;
+	if (cuda_stream == CU_STREAM_PER_THREAD)
+		stream->only_thread = pthread_self();
+	ret = open_proto(stream, cuda_stream);
+	if (ret) {
+		free(stream);
+		return ret;
+	}
+
+	gpupipe_api_lock(stream->ep->domain);
+	gpupipe_list_append(&stream->ep->streams, &stream->link);
+	gpupipe_api_unlock(stream->ep->domain);
+	*out = stream;
+	return 0;
+}
+
+static int detach(struct fi_gpupipe_stream *stream)
+{
+	if (!stream)
+		return GPUPIPE_REFUSE(FI_EINVAL, "detach needs a stream");
+	reap(stream->ep, stream);
+	return 0;
+}
+
+static int translate(const struct fi_gpupipe_stream *stream,
+		     const struct fi_gpupipe_stream_op *from,
+		     struct gpupipe_plan_op *to)
+{
+	const struct gpupipe_ep *ep = stream->ep;
+
+	if ((unsigned int) from->verb > FI_GPUPIPE_WRITE)
+		return GPUPIPE_REFUSE(FI_EINVAL, "%d is no stream verb",
+				      from->verb);
+	to->receives = from->verb == FI_GPUPIPE_TRECV;
+	if (to->receives ? !ep->receives : !ep->transmits)
+		return gpupipe_refuse_state(ep);
+
+	to->buf = from->buf;
+	to->len = from->len;
+	to->remote = (struct fi_rma_iov){from->addr, from->len, from->key};
+	to->op = (struct gpupipe_op){
+		.verb = from->verb == FI_GPUPIPE_WRITE ? GPUPIPE_VERB_WRITE
+						       : GPUPIPE_VERB_TAGGED,
+		.addr = from->peer,
+		.tag = from->tag,
+		.ignore = from->ignore,
+		.flags = to->receives ? stream->rx_flags : stream->tx_flags,
+		.context = from->context,
+	};
+	gpupipe_op_resolve(ep, &to->op, to->receives);
+	return 0;
+}
+
+static int check_group(const struct fi_gpupipe_stream *stream, const void *ops,
+		       size_t count)
+{
+	if (!stream || (count && !ops) || count > GPUPIPE_PLAN_OPS_MAX)
+		return GPUPIPE_REFUSE(FI_EINVAL,
+				      "give an attached stream and at most %d "
+				      "operations",
+				      GPUPIPE_PLAN_OPS_MAX);
+	if (stream->only_thread &&
+	    !pthread_equal(stream->only_thread, pthread_self()))
+		return GPUPIPE_REFUSE(FI_EINVAL,
+				      "a per-thread stream serves only the "
+				      "thread that attached it");
+	return 0;
+}
+
+static ssize_t group(struct fi_gpupipe_stream *stream,
+		     const struct fi_gpupipe_stream_op *ops, size_t count)
+{
+	struct gpupipe_plan *plan;
+	int ret = check_group(stream, ops, count);
+
+	if (ret || !count)
+		return ret;
+	plan = gpupipe_plan_new(count);
+	if (!plan)
+		return -FI_ENOMEM;
+	for (size_t i = 0; !ret && i < count; i++)
+		ret = translate(stream, &ops[i], &plan->ops[i]);
+	if (!ret)
+		ret = gpupipe_stream_enqueue(stream->proto, plan);
+	gpupipe_plan_put(plan);
+	return ret;
+}
+
+static ssize_t stream_tsend(struct fi_gpupipe_stream *stream, const void *buf,
+			    size_t len, fi_addr_t dest, uint64_t tag,
+			    void *context)
+{
+	const struct fi_gpupipe_stream_op op = {
+		FI_GPUPIPE_TSEND, (void *) buf,	      len, dest,
+		.tag = tag,	  .context = context,
+	};
+
+	return group(stream, &op, 1);
+}
+
+static ssize_t stream_trecv(struct fi_gpupipe_stream *stream, void *buf,
+			    size_t len, fi_addr_t src, uint64_t tag,
+			    uint64_t ignore, void *context)
+{
+	const struct fi_gpupipe_stream_op op = {
+		FI_GPUPIPE_TRECV,   buf, len, src, .tag = tag, .ignore = ignore,
+		.context = context,
+	};
+
+	return group(stream, &op, 1);
+}
+
+static ssize_t stream_write(struct fi_gpupipe_stream *stream, const void *buf,
+			    size_t len, fi_addr_t dest, uint64_t addr,
+			    uint64_t key, void *context)
+{
+	const struct fi_gpupipe_stream_op op = {
+		FI_GPUPIPE_WRITE, (void *) buf,	      len, dest, .addr = addr,
+		.key = key,	  .context = context,
+	};
+
+	return group(stream, &op, 1);
+}
+
+struct fi_gpupipe_ops_stream gpupipe_stream_ops = {
+	.size = sizeof(gpupipe_stream_ops),
+	.version = 1,
+	.attach = attach,
+	.detach = detach,
+	.tsend = stream_tsend,
+	.trecv = stream_trecv,
+	.write = stream_write,
+	.group = group,
+};

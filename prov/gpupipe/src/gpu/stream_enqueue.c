@@ -1,0 +1,224 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <stdlib.h>
+#include <rdma/fi_errno.h>
+
+#include "gpu/stream_driver.h"
+#include "gpu/stream_enqueue.h"
+#include "util/log.h"
+
+#define WARP 32
+#define MAX_THREADS 512
+/* Enough loads in flight to fill PCIe, and little taken from other streams. */
+#define MAX_BLOCKS 16
+/* Either half of a flag's first 64 bits lets the stream pass. */
+#define PASS_MASK (GPUPIPE_RING_GO | 1ULL << 32)
+
+struct gpupipe_ring_hold {
+	struct gpupipe_ring *ring;
+	/* One for the caller, and one for the graph and all its copies. */
+	atomic_uint owners;
+};
+
+int gpupipe_ring_enter(const struct gpupipe_ring *ring)
+{
+	return GPUPIPE_STREAM_CUDA(cuda, cuCtxPushCurrent, ring->context);
+}
+
+void gpupipe_ring_leave(void)
+{
+	gpupipe_cuda.cuCtxPopCurrent(NULL);
+}
+
+static int refuse_buffer(const void *buf, const char *why)
+{
+	GPUPIPE_WARN(FI_LOG_EP_DATA, "a stream cannot use the buffer at %p: %s",
+		     buf, why);
+	return -FI_EINVAL;
+}
+
+int gpupipe_ring_locate(const struct gpupipe_ring *ring, const void *buf,
+			size_t len, uint64_t *device_addr)
+{
+	CUpointer_attribute attributes[] = {
+		CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+		CU_POINTER_ATTRIBUTE_IS_MANAGED,
+		CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+		CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+		CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+		CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+	};
+	unsigned int type = 0, managed = 0;
+	CUdeviceptr addr = 0, start = 0;
+	size_t size = 0;
+	int device = 0, ret;
+	void *answers[] = {&type, &managed, &device, &addr, &start, &size};
+
+	ret = GPUPIPE_STREAM_CUDA(cuda, cuPointerGetAttributes,
+				  sizeof(answers) / sizeof(*answers),
+				  attributes, answers, (uintptr_t) buf);
+	if (ret)
+		return ret;
+	if (!type || !addr)
+		return refuse_buffer(buf, "it is not device or pinned memory");
+	if (type == CU_MEMORYTYPE_DEVICE && !managed && device != ring->device)
+		return refuse_buffer(buf, "it is on another GPU");
+	if (!gpupipe_within((uintptr_t) buf - start, len, size))
+		return refuse_buffer(buf, "it runs past its allocation");
+	*device_addr = addr;
+	return 0;
+}
+
+bool gpupipe_ring_hold_live(const struct gpupipe_ring_hold *hold)
+{
+	return hold->owners > 1;
+}
+
+void gpupipe_ring_hold_put(struct gpupipe_ring_hold *hold)
+{
+	if (!--hold->owners)
+		free(hold);
+}
+
+/* Runs on a thread of the driver, perhaps after the endpoint has closed. */
+static void graph_is_gone(void *argument)
+{
+	struct gpupipe_ring_hold *hold = argument;
+
+	hold->ring->graphs--;
+	gpupipe_ring_hold_put(hold);
+}
+
+static int give_to_graph(CUgraph graph, struct gpupipe_ring_hold *hold)
+{
+	CUuserObject object;
+	int ret = GPUPIPE_STREAM_CUDA(stream_cuda, cuUserObjectCreate, &object,
+				      hold, graph_is_gone, 1,
+				      CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+
+	if (ret)
+		return ret;
+	hold->owners++;
+	hold->ring->graphs++;
+	ret = GPUPIPE_STREAM_CUDA(stream_cuda, cuGraphRetainUserObject, graph,
+				  object, 1, CU_GRAPH_USER_OBJECT_MOVE);
+	if (ret)
+		gpupipe_stream_cuda.cuUserObjectRelease(object, 1);
+	return ret;
+}
+
+int gpupipe_ring_capture(struct gpupipe_ring *ring,
+			 struct gpupipe_ring_hold **out)
+{
+	struct gpupipe_ring_hold *hold;
+	CUstreamCaptureStatus status;
+	CUgraph graph;
+	int ret = GPUPIPE_STREAM_CUDA(stream_cuda, cuStreamIsCapturing,
+				      ring->stream, &status);
+
+	*out = NULL;
+	if (ret || status == CU_STREAM_CAPTURE_STATUS_NONE)
+		return ret;
+	if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE) {
+		GPUPIPE_WARN(FI_LOG_EP_DATA, "the stream's capture has failed");
+		return -FI_EINVAL;
+	}
+	if (!gpupipe_stream_cuda.can_capture) {
+		GPUPIPE_WARN(FI_LOG_EP_DATA,
+			     "capture needs a driver with graph user objects");
+		return -FI_EOPNOTSUPP;
+	}
+	ret = GPUPIPE_STREAM_CUDA(stream_cuda, get_capture_info, ring->stream,
+				  &status, NULL, &graph, NULL, NULL);
+	if (ret)
+		return ret;
+
+	hold = malloc(sizeof(*hold));
+	if (!hold)
+		return -FI_ENOMEM;
+	hold->ring = ring;
+	hold->owners = 1;
+	ret = give_to_graph(graph, hold);
+	if (ret)
+		gpupipe_ring_hold_put(hold);
+	else
+		*out = hold;
+	return ret;
+}
+
+static CUdeviceptr mapped(const struct gpupipe_ring *ring, const void *at)
+{
+	return ring->mapped + ((const char *) at - (const char *) ring->memory);
+}
+
+static CUdeviceptr flag_of(const struct gpupipe_ring *ring,
+			   enum gpupipe_ring_way way, size_t step)
+{
+	return mapped(ring,
+		      &ring->memory->flags[way][step % GPUPIPE_RING_SLOTS]);
+}
+
+static int enqueue_wait(const struct gpupipe_ring *ring,
+			enum gpupipe_ring_way way, size_t step)
+{
+	return GPUPIPE_STREAM_CUDA(stream_cuda, cuStreamWaitValue64,
+				   ring->stream, flag_of(ring, way, step),
+				   PASS_MASK, CU_STREAM_WAIT_VALUE_AND);
+}
+
+static int enqueue_copy(const struct gpupipe_ring *ring,
+			enum gpupipe_ring_way way, size_t index,
+			const struct gpupipe_ring_step *step, uint32_t signal)
+{
+	CUdeviceptr slot = mapped(ring, ring->memory->data[way]) +
+			   index % GPUPIPE_RING_SLOTS * GPUPIPE_RING_SLOT_SIZE;
+	CUdeviceptr flag = flag_of(ring, way, index);
+	CUdeviceptr blocks_done = ring->blocks_done;
+	uint32_t inward = way == GPUPIPE_RING_IN;
+	void *params[] = {&slot,   &flag,   &blocks_done,
+			  &inward, &signal, (void *) step->pieces};
+	size_t longest = 0, vectors, threads, blocks;
+
+	for (unsigned int i = 0; i < step->count; i++)
+		longest = gpupipe_max(longest, step->pieces[i].len);
+	if (!longest)
+		return GPUPIPE_STREAM_CUDA(stream_cuda, cuStreamWriteValue32,
+					   ring->stream, flag, signal, 0);
+
+	vectors = (longest + GPUPIPE_RING_ALIGN - 1) / GPUPIPE_RING_ALIGN;
+	threads = gpupipe_min(gpupipe_round_up(vectors, WARP), MAX_THREADS);
+	blocks = gpupipe_min((vectors + threads - 1) / threads, MAX_BLOCKS);
+	return GPUPIPE_STREAM_CUDA(stream_cuda, cuLaunchKernel, ring->kernel,
+				   blocks, step->count, 1, threads, 1, 1, 0,
+				   ring->stream, params, NULL);
+}
+
+int gpupipe_ring_enqueue(
+	const struct gpupipe_ring *ring,
+	const struct gpupipe_ring_steps ways[GPUPIPE_RING_WAYS],
+	uint32_t signal, bool *begun)
+{
+	const struct gpupipe_ring_steps *out = &ways[GPUPIPE_RING_OUT];
+	const struct gpupipe_ring_steps *in = &ways[GPUPIPE_RING_IN];
+	int ret = enqueue_copy(ring, GPUPIPE_RING_OUT, 0, out->steps, signal);
+
+	*begun = !ret;
+	for (size_t i = 1; !ret && i < out->count; i++) {
+		if (i >= GPUPIPE_RING_SLOTS)
+			ret = enqueue_wait(ring, GPUPIPE_RING_OUT, i);
+		if (!ret)
+			ret = enqueue_copy(ring, GPUPIPE_RING_OUT, i,
+					   &out->steps[i], signal);
+	}
+	/* The host fills no inward slot before it has taken the outward ones.
+	 */
+	if (!ret && !in->count)
+		return enqueue_wait(ring, GPUPIPE_RING_OUT, out->count - 1);
+	for (size_t i = 0; !ret && i < in->count; i++) {
+		ret = enqueue_wait(ring, GPUPIPE_RING_IN, i);
+		if (!ret)
+			ret = enqueue_copy(ring, GPUPIPE_RING_IN, i,
+					   &in->steps[i], 0);
+	}
+	return ret;
+}

@@ -1,0 +1,235 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <rdma/fi_errno.h>
+
+#include "gpu/stream_driver.h"
+#include "gpu/stream_ring.h"
+#include "util/log.h"
+
+static pthread_mutex_t closed_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct gpupipe_list closed_rings = {&closed_rings, &closed_rings};
+static atomic_uint open_rings;
+
+bool gpupipe_rings_in_use(void)
+{
+	return atomic_load_explicit(&open_rings, memory_order_relaxed);
+}
+
+static unsigned long long buffer_id(CUdeviceptr addr)
+{
+	CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_BUFFER_ID;
+	unsigned long long id = 0;
+	void *answer = &id;
+
+	gpupipe_cuda.cuPointerGetAttributes(1, &attribute, &answer, addr);
+	return id;
+}
+
+/* False once the context is reset: our handles may then be another's. */
+static bool still_ours(const struct gpupipe_ring *ring)
+{
+	return ring->blocks_done_id &&
+	       buffer_id(ring->blocks_done) == ring->blocks_done_id;
+}
+
+static void destroy(struct gpupipe_ring *ring)
+{
+	if (still_ours(ring) && !gpupipe_cuda.cuCtxPushCurrent(ring->context)) {
+		gpupipe_stream_cuda.cuCtxSynchronize();
+		if (ring->module)
+			gpupipe_stream_cuda.cuModuleUnload(ring->module);
+		if (ring->memory)
+			gpupipe_cuda.cuMemHostUnregister(ring->memory);
+		gpupipe_cuda.cuMemFree(ring->blocks_done);
+		gpupipe_cuda.cuCtxPopCurrent(NULL);
+	}
+	if (ring->memory)
+		munmap(ring->memory, sizeof(*ring->memory));
+	free(ring);
+}
+
+/* The memory is our own, so that a context reset cannot take it away. */
+static int pin_memory(struct gpupipe_ring *ring)
+{
+	struct gpupipe_ring_memory *memory =
+		mmap(NULL, sizeof(*memory), PROT_READ | PROT_WRITE,
+		     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	int ret;
+
+	if (memory == MAP_FAILED)
+		return -FI_ENOMEM;
+	madvise(memory, sizeof(*memory), MADV_DONTFORK);
+	ret = GPUPIPE_STREAM_CUDA(cuda, cuMemHostRegister, memory,
+				  sizeof(*memory),
+				  CU_MEMHOSTREGISTER_DEVICEMAP);
+	if (ret) {
+		munmap(memory, sizeof(*memory));
+		return ret;
+	}
+	for (int slot = 0; slot < GPUPIPE_RING_SLOTS; slot++)
+		memory->flags[GPUPIPE_RING_OUT][slot].state = GPUPIPE_RING_GO;
+	ring->memory = memory;
+	return GPUPIPE_STREAM_CUDA(stream_cuda, cuMemHostGetDevicePointer,
+				   &ring->mapped, memory, 0);
+}
+
+/* Fetching the function loads it now, even under lazy loading. */
+static int load_kernel(struct gpupipe_ring *ring)
+{
+	int ret = GPUPIPE_STREAM_CUDA(stream_cuda, cuModuleLoadData,
+				      &ring->module, gpupipe_ring_ptx);
+
+	return ret ? ret
+		   : GPUPIPE_STREAM_CUDA(stream_cuda, cuModuleGetFunction,
+					 &ring->kernel, ring->module,
+					 "gpupipe_ring_step");
+}
+
+static int create(struct gpupipe_ring *ring)
+{
+	int ret = GPUPIPE_STREAM_CUDA(cuda, cuMemAlloc, &ring->blocks_done,
+				      sizeof(uint32_t));
+
+	if (ret)
+		return ret;
+	ring->blocks_done_id = buffer_id(ring->blocks_done);
+	if (!ring->blocks_done_id) {
+		gpupipe_cuda.cuMemFree(ring->blocks_done);
+		return -FI_EIO;
+	}
+	ret = pin_memory(ring);
+	return ret ? ret : load_kernel(ring);
+}
+
+static bool reusable(const struct gpupipe_ring *ring, CUcontext context)
+{
+	return ring->context == context && ring->kernel &&
+	       !ring->memory->flags[0][0].released && still_ours(ring);
+}
+
+static struct gpupipe_ring *reuse_or_allocate(CUcontext context)
+{
+	struct gpupipe_ring *ring, *found = NULL;
+
+	pthread_mutex_lock(&closed_lock);
+	open_rings++;
+	gpupipe_list_foreach(&closed_rings, ring, link)
+		if (!found && reusable(ring, context))
+			found = ring;
+	if (found)
+		gpupipe_list_remove(&found->link);
+	else if (!(found = calloc(1, sizeof(*found))))
+		open_rings--;
+	pthread_mutex_unlock(&closed_lock);
+	return found;
+}
+
+static int check_stream(CUstream stream, CUdevice *device)
+{
+	CUstreamCaptureStatus capture;
+	int supported = 0, ret;
+
+	ret = GPUPIPE_STREAM_CUDA(stream_cuda, cuStreamIsCapturing, stream,
+				  &capture);
+	if (ret)
+		return ret;
+	if (capture != CU_STREAM_CAPTURE_STATUS_NONE) {
+		GPUPIPE_WARN(FI_LOG_EP_CTRL,
+			     "attach a stream before its capture begins");
+		return -FI_EBUSY;
+	}
+	ret = GPUPIPE_STREAM_CUDA(stream_cuda, cuCtxGetDevice, device);
+	if (!ret)
+		ret = GPUPIPE_STREAM_CUDA(
+			cuda, cuDeviceGetAttribute, &supported,
+			CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS,
+			*device);
+	if (ret || supported)
+		return ret;
+	GPUPIPE_WARN(FI_LOG_EP_CTRL, "the GPU has no stream memory operations");
+	return -FI_EOPNOTSUPP;
+}
+
+static int open_in_context(CUstream stream, CUcontext context,
+			   struct gpupipe_ring **out)
+{
+	struct gpupipe_ring *ring;
+	CUdevice device;
+	int ret = check_stream(stream, &device);
+
+	if (ret)
+		return ret;
+	ring = reuse_or_allocate(context);
+	if (!ring)
+		return -FI_ENOMEM;
+	ring->stream = stream;
+	ring->context = context;
+	ring->device = device;
+	if (!ring->kernel)
+		ret = create(ring);
+	if (!ret)
+		ret = GPUPIPE_STREAM_CUDA(stream_cuda, cuStreamWriteValue32,
+					  stream, ring->blocks_done, 0, 0);
+	if (ret)
+		gpupipe_ring_close(ring);
+	else
+		*out = ring;
+	return ret;
+}
+
+int gpupipe_ring_open(void *cuda_stream, struct gpupipe_ring **ring)
+{
+	CUcontext context;
+	int ret;
+
+	if (!gpupipe_stream_cuda_load()) {
+		GPUPIPE_WARN(FI_LOG_EP_CTRL,
+			     "no CUDA driver with stream memory operations");
+		return -FI_EOPNOTSUPP;
+	}
+	ret = GPUPIPE_STREAM_CUDA(stream_cuda, cuStreamGetCtx, cuda_stream,
+				  &context);
+	if (!ret)
+		ret = GPUPIPE_STREAM_CUDA(cuda, cuCtxPushCurrent, context);
+	if (ret)
+		return ret;
+	ret = open_in_context(cuda_stream, context, ring);
+	gpupipe_cuda.cuCtxPopCurrent(NULL);
+	return ret;
+}
+
+void gpupipe_ring_release(struct gpupipe_ring *ring)
+{
+	for (int slot = 0; slot < GPUPIPE_RING_SLOTS; slot++) {
+		struct gpupipe_ring_flag *in =
+			&ring->memory->flags[GPUPIPE_RING_IN][slot];
+
+		for (int piece = 0; piece < GPUPIPE_RING_PIECES; piece++)
+			in->lens[piece] = 0;
+		in->released = 1;
+		ring->memory->flags[GPUPIPE_RING_OUT][slot].released = 1;
+	}
+}
+
+void gpupipe_ring_close(struct gpupipe_ring *ring)
+{
+	struct gpupipe_list unused;
+
+	gpupipe_list_init(&unused);
+	pthread_mutex_lock(&closed_lock);
+	gpupipe_list_append(&closed_rings, &ring->link);
+	if (!--open_rings) {
+		gpupipe_list_foreach_safe(&closed_rings, ring, link) {
+			if (ring->graphs)
+				continue;
+			gpupipe_list_remove(&ring->link);
+			gpupipe_list_append(&unused, &ring->link);
+		}
+	}
+	pthread_mutex_unlock(&closed_lock);
+	gpupipe_list_foreach_safe(&unused, ring, link)
+		destroy(ring);
+}

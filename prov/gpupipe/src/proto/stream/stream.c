@@ -1,0 +1,195 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <stdlib.h>
+#include <rdma/fi_errno.h>
+
+#include "proto/stream/admit.h"
+#include "proto/stream/helper.h"
+#include "proto/stream/post.h"
+#include "proto/stream/run.h"
+#include "util/log.h"
+
+int gpupipe_stream_open(const struct gpupipe_stream_ends *ends,
+			void *cuda_stream, struct gpupipe_stream **out)
+{
+	struct gpupipe_stream *stream = calloc(1, sizeof(*stream));
+	int ret;
+
+	if (!stream)
+		return -FI_ENOMEM;
+	ret = gpupipe_ring_open(cuda_stream, &stream->ring);
+	if (ret) {
+		free(stream);
+		return ret;
+	}
+	stream->ends = *ends;
+	pthread_mutex_init(&stream->plans_lock, NULL);
+	pthread_cond_init(&stream->plan_added, NULL);
+	gpupipe_list_init(&stream->plans);
+	gpupipe_list_init(&stream->captured);
+	gpupipe_spills_init(&stream->spills);
+
+	ret = gpupipe_helper_start(stream);
+	if (ret)
+		gpupipe_stream_close(stream);
+	else
+		*out = stream;
+	return ret;
+}
+
+static void publish(struct gpupipe_stream *stream, struct gpupipe_plan *plan)
+{
+	plan->owners++;
+	pthread_mutex_lock(&stream->plans_lock);
+	/* Ids wrap, so a bit keeps those of long-lived plans apart. */
+	plan->id = ++stream->last_id << 1 | (plan->hold != NULL);
+	gpupipe_list_append(plan->hold ? &stream->captured : &stream->plans,
+			    &plan->link);
+	pthread_cond_signal(&stream->plan_added);
+	pthread_mutex_unlock(&stream->plans_lock);
+}
+
+static void retract(struct gpupipe_stream *stream, struct gpupipe_plan *plan)
+{
+	pthread_mutex_lock(&stream->plans_lock);
+	gpupipe_list_remove(&plan->link);
+	pthread_mutex_unlock(&stream->plans_lock);
+	gpupipe_admit_undo(stream, plan);
+	plan->owners--;
+}
+
+static void fail(struct gpupipe_stream *stream)
+{
+	gpupipe_lock(&stream->ends.domain->lock);
+	gpupipe_run_fail(stream);
+	gpupipe_unlock(&stream->ends.domain->lock);
+}
+
+static int submit(struct gpupipe_stream *stream, struct gpupipe_plan *plan)
+{
+	bool begun;
+	int ret = gpupipe_plan_lay_out(plan, stream->ring);
+
+	if (!ret)
+		ret = gpupipe_ring_capture(stream->ring, &plan->hold);
+	if (ret)
+		return ret;
+	if (!plan->hold && !gpupipe_admit(stream, plan))
+		return -FI_EAGAIN;
+
+	publish(stream, plan);
+	ret = gpupipe_ring_enqueue(stream->ring, plan->ways,
+				   gpupipe_plan_signal(plan), &begun);
+	if (ret && begun) {
+		/* Half a plan cannot be taken back, nor followed. */
+		fail(stream);
+		return plan->hold ? ret : 0;
+	}
+	if (ret && !plan->hold)
+		retract(stream, plan);
+	return ret;
+}
+
+static int enter_and_submit(struct gpupipe_stream *stream,
+			    struct gpupipe_plan *plan)
+{
+	int ret;
+
+	if (stream->failed) {
+		GPUPIPE_WARN_ONCE(FI_LOG_EP_DATA,
+				  "this stream has failed: attach it again");
+		return -FI_EOPBADSTATE;
+	}
+	ret = gpupipe_ring_enter(stream->ring);
+	if (ret)
+		return ret;
+	ret = submit(stream, plan);
+	gpupipe_ring_leave();
+	return ret;
+}
+
+int gpupipe_stream_enqueue(struct gpupipe_stream *stream,
+			   struct gpupipe_plan *plan)
+{
+	int ret = -FI_EAGAIN;
+
+	/* Two plans' steps must not interleave, and no thread may wait here. */
+	if (!atomic_exchange(&stream->enqueueing, true)) {
+		ret = enter_and_submit(stream, plan);
+		stream->enqueueing = false;
+	}
+	return ret;
+}
+
+static int cancel_in(struct gpupipe_stream *stream, struct gpupipe_plan *plan,
+		     void *context)
+{
+	size_t reached =
+		plan == stream->run.plan ? stream->run.next_receive : 0;
+
+	for (size_t i = 0; i < plan->count; i++) {
+		struct gpupipe_plan_op *op = &plan->ops[i];
+
+		if (!op->receives || op->op.context != context)
+			continue;
+		if (op->state == GPUPIPE_PLAN_POSTED &&
+		    !gpupipe_queue_cancel(stream->ends.queue, op))
+			return 0;
+		if (op->state == GPUPIPE_PLAN_IDLE && i >= reached) {
+			gpupipe_plan_op_fail(op, FI_ECANCELED);
+			return 0;
+		}
+	}
+	return -FI_ENOENT;
+}
+
+int gpupipe_stream_cancel(struct gpupipe_stream *stream, void *context)
+{
+	struct gpupipe_plan *plan = stream->run.plan;
+	int ret = plan ? cancel_in(stream, plan, context) : -FI_ENOENT;
+
+	pthread_mutex_lock(&stream->plans_lock);
+	gpupipe_list_foreach(&stream->plans, plan, link)
+		if (ret)
+			ret = cancel_in(stream, plan, context);
+	pthread_mutex_unlock(&stream->plans_lock);
+	return ret;
+}
+
+bool gpupipe_stream_idle(struct gpupipe_stream *stream)
+{
+	gpupipe_run_advance(stream);
+	gpupipe_run_forget_graphs(stream);
+	return !stream->posted_sends && gpupipe_list_empty(&stream->plans) &&
+	       gpupipe_list_empty(&stream->captured);
+}
+
+void gpupipe_stream_stop(struct gpupipe_stream *stream)
+{
+	gpupipe_helper_stop(stream);
+	if (!gpupipe_list_empty(&stream->plans) ||
+	    !gpupipe_list_empty(&stream->captured))
+		fail(stream);
+}
+
+static void drop_plans(struct gpupipe_list *plans)
+{
+	struct gpupipe_plan *plan;
+
+	gpupipe_list_foreach_safe(plans, plan, link) {
+		for (size_t i = 0; i < plan->count; i++)
+			free(plan->ops[i].spill);
+		gpupipe_plan_put(plan);
+	}
+}
+
+void gpupipe_stream_close(struct gpupipe_stream *stream)
+{
+	drop_plans(&stream->plans);
+	drop_plans(&stream->captured);
+	gpupipe_spills_trim(&stream->spills, 0);
+	gpupipe_ring_close(stream->ring);
+	pthread_cond_destroy(&stream->plan_added);
+	pthread_mutex_destroy(&stream->plans_lock);
+	free(stream);
+}
