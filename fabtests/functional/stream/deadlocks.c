@@ -1,0 +1,158 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* The classic design deadlocks, and in the same conditions ours does not. */
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "cases.h"
+
+#define STUCK_FOR_US 300000
+#define ONE_QUEUE "CUDA_DEVICE_MAX_CONNECTIONS=1"
+
+/* A helper thread copies what has arrived, then lets the stream go on. */
+struct classic {
+	const struct rig *rig;
+	struct ft_buf staged, target;
+	CUstream copy_stream;
+	atomic_bool copied;
+};
+
+static void *classic_helper(void *argument)
+{
+	struct classic *classic = argument;
+
+	ft_cuda_use(0);
+	FT_CU(cuMemcpyHtoDAsync((CUdeviceptr) classic->target.ptr,
+				classic->staged.ptr, classic->staged.len,
+				classic->copy_stream));
+	FT_CU(cuStreamSynchronize(classic->copy_stream));
+	classic->copied = true;
+	rig_open_gate(classic->rig);
+	return NULL;
+}
+
+static void *free_buffer(void *buf)
+{
+	ft_cuda_use(0);
+	FT_CU(cuMemFree((CUdeviceptr) buf));
+	return NULL;
+}
+
+/* Returns once the thread is in cuMemFree. */
+static pthread_t start_free(void)
+{
+	const struct simgpu_control *sim = simgpu_open();
+	uint64_t frees = sim->calls("cuMemFree");
+	CUdeviceptr memory;
+	pthread_t thread;
+
+	FT_CU(cuMemAlloc(&memory, 8));
+	REQUIRE(!pthread_create(&thread, NULL, free_buffer, (void *) memory));
+	while (sim->calls("cuMemFree") == frees)
+		usleep(1000);
+	return thread;
+}
+
+static bool classic_finishes(const struct rig *rig, bool with_free,
+			     double seconds)
+{
+	struct classic classic = {.rig = rig};
+	pthread_t helper, freer = 0;
+	bool finished;
+
+	ft_buf_alloc(&classic.staged, FT_PINNED, FT_KIB);
+	ft_buf_alloc(&classic.target, FT_DEVICE, FT_KIB);
+	FT_CU(cuStreamCreate(&classic.copy_stream, CU_STREAM_NON_BLOCKING));
+	rig_close_gate(rig);
+	if (with_free)
+		freer = start_free();
+	REQUIRE(!pthread_create(&helper, NULL, classic_helper, &classic));
+	for (double end = ft_now() + seconds;
+	     !classic.copied && ft_now() < end;)
+		usleep(1000);
+	finished = classic.copied;
+
+	rig_open_gate(rig);
+	pthread_join(helper, NULL);
+	if (with_free)
+		pthread_join(freer, NULL);
+	rig_finish(rig);
+	return finished;
+}
+
+static void classic_deadlocks_on_shared_queue(struct rig *rig)
+{
+	REQUIRE(!classic_finishes(rig, false, STUCK_FOR_US / 1e6));
+}
+
+static void classic_deadlocks_beside_free(struct rig *rig)
+{
+	REQUIRE(classic_finishes(rig, false, 60));
+	REQUIRE(!classic_finishes(rig, true, STUCK_FOR_US / 1e6));
+}
+
+/* One hardware queue, a thread in cuMemFree, and not one more driver call. */
+static void ours_needs_no_driver_call(struct rig *rig)
+{
+	const struct simgpu_control *sim = simgpu_open();
+	struct ft_buf buf;
+	pthread_t freer;
+	uint64_t calls;
+
+	ft_buf_alloc(&buf, FT_DEVICE, 5 * FT_MIB);
+	ft_buf_fill(&buf, rig->rank);
+	rig_close_gate(rig);
+	rig_send(rig, buf.ptr, buf.len, 1);
+	rig_receive(rig, buf.ptr, buf.len, 1);
+	freer = start_free();
+	usleep(STUCK_FOR_US / 10);
+	calls = sim->calls(NULL);
+	rig_open_gate(rig);
+	pthread_join(freer, NULL);
+	ft_cq_wait(rig->ep.cq, 2);
+	REQUIRE(sim->calls(NULL) == calls);
+	REQUIRE(ft_buf_check(&buf, buf.len, !rig->rank));
+}
+
+/* The first ordinary device transfer must not wait for the waiting stream. */
+static void ordinary_transfers_pass_waiting_stream(struct rig *rig)
+{
+	const size_t lens[] = {8, 5 * FT_MIB};
+	struct ft_buf out, in;
+
+	ft_buf_alloc(&out, FT_DEVICE, lens[1]);
+	ft_buf_alloc(&in, FT_DEVICE, lens[1]);
+	ft_buf_fill(&out, rig->rank);
+	rig_receive(rig, NULL, 0, 1);
+	for (size_t i = 0; i < FT_COUNT(lens); i++) {
+		plain_receive(rig, in.ptr, lens[i], 2);
+		plain_send(rig, out.ptr, lens[i], 2);
+		ft_cq_wait(rig->ep.cq, 2);
+	}
+	ft_ranks_barrier(&rig->ranks);
+	usleep(STUCK_FOR_US); /* for what the provider does when idle */
+	plain_send(rig, NULL, 0, 1);
+	ft_cq_wait(rig->ep.cq, 2);
+	REQUIRE(ft_buf_check(&in, in.len, !rig->rank));
+}
+
+const struct stream_case deadlock_cases[] = {
+	{.name = "classic-shared-queue",
+	 .run = classic_deadlocks_on_shared_queue,
+	 .needs_simulation = true,
+	 .starts_unattached = true,
+	 .environment = ONE_QUEUE},
+	{.name = "classic-beside-free",
+	 .run = classic_deadlocks_beside_free,
+	 .needs_simulation = true,
+	 .starts_unattached = true},
+	{.name = "no-driver-call",
+	 .run = ours_needs_no_driver_call,
+	 .needs_simulation = true,
+	 .environment = ONE_QUEUE},
+	{.name = "ordinary-beside-waiting",
+	 .run = ordinary_transfers_pass_waiting_stream},
+	{0},
+};
