@@ -161,6 +161,21 @@ CUresult cuMemPoolDestroy(CUmemoryPool pool)
 	return sim_object_destroy(SIM_POOL, pool);
 }
 
+CUresult cuMemPoolGetAccess(CUmemAccess_flags *flags, CUmemoryPool memPool,
+			    CUmemLocation *location)
+{
+	const struct pool *pool;
+
+	SIM_CALL(SIM_INIT);
+	pool = sim_object_find(SIM_POOL, memPool);
+	SIM_REQUIRE(flags && pool && location, INVALID_VALUE);
+	*flags = location->type == CU_MEM_LOCATION_TYPE_DEVICE &&
+				 location->id == pool->device
+			 ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+			 : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+	return CUDA_SUCCESS;
+}
+
 /* A pool here keeps nothing back. */
 CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t minBytesToKeep)
 {

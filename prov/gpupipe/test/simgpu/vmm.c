@@ -164,6 +164,55 @@ CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size,
 	return CUDA_SUCCESS;
 }
 
+CUresult cuMemGetAccess(unsigned long long *flags,
+			const CUmemLocation *location, CUdeviceptr ptr)
+{
+	const struct sim_region *region;
+
+	SIM_CALL(SIM_INIT);
+	region = sim_region_find(ptr);
+	SIM_REQUIRE(flags && location && sim_device_valid(location->id) &&
+			    region && region->memory == SIM_MAPPED,
+		    INVALID_VALUE);
+	*flags = region->access & 1U << location->id
+			 ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+			 : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+	return CUDA_SUCCESS;
+}
+
+/* The new handle can be described and released, but not mapped again. */
+CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle,
+				     void *addr)
+{
+	const struct sim_region *region;
+	struct physical *physical;
+
+	SIM_CALL(SIM_INIT);
+	region = sim_region_find((uintptr_t) addr);
+	SIM_REQUIRE(handle && region && region->memory == SIM_MAPPED,
+		    INVALID_VALUE);
+	physical = sim_object_new(SIM_PHYSICAL, sizeof(*physical), NULL, free);
+	physical->device = region->device;
+	*handle = (uintptr_t) physical->object.handle;
+	return CUDA_SUCCESS;
+}
+
+CUresult
+cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp *prop,
+				       CUmemGenericAllocationHandle handle)
+{
+	const struct physical *physical;
+
+	SIM_CALL(SIM_INIT);
+	physical = sim_object_find(SIM_PHYSICAL, (void *) handle);
+	SIM_REQUIRE(prop && physical, INVALID_VALUE);
+	*prop = (CUmemAllocationProp){
+		.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+		.location = {CU_MEM_LOCATION_TYPE_DEVICE, physical->device},
+	};
+	return CUDA_SUCCESS;
+}
+
 CUresult cuMemUnmap(CUdeviceptr ptr, size_t size)
 {
 	struct sim_region *region;
