@@ -27,9 +27,9 @@ void gpupipe_ring_leave(void);
 int gpupipe_ring_locate(const struct gpupipe_ring *ring, const void *buf,
 			size_t len, uint64_t *device_addr);
 
-/* Sets *hold if the stream is being captured, and to NULL otherwise. */
+/* Gives a hold if the stream is being captured, and NULL otherwise. */
 int gpupipe_ring_capture(struct gpupipe_ring *ring,
-			 struct gpupipe_ring_hold **hold);
+			 struct gpupipe_ring_hold **out);
 
 /*
  * Enqueues every outward step, then every inward one. There is at least one

@@ -9,10 +9,11 @@
 #include "gpu/stream_driver.h"
 #include "gpu/stream_ring.h"
 
-_Static_assert(offsetof(struct gpupipe_ring_flag, lens) == 8 &&
-		       sizeof(struct gpupipe_ring_piece) == 16 &&
-		       GPUPIPE_RING_PIECES == 16 && GPUPIPE_RING_ALIGN == 16,
-	       "the PTX spells these out");
+/* The PTX spells these out. */
+_Static_assert(offsetof(struct gpupipe_ring_flag, lens) == 8, "lens");
+_Static_assert(sizeof(struct gpupipe_ring_piece) == 16, "a piece");
+_Static_assert(GPUPIPE_RING_PIECES == 16, "pieces_arg");
+_Static_assert(GPUPIPE_RING_ALIGN == 16, "a vector");
 
 const char gpupipe_ring_ptx[] =
 	".version 6.0\n"

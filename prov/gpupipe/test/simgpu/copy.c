@@ -241,6 +241,7 @@ CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *pCopy, CUstream hStream)
 		return start(copy, stream, true);                              \
 	}
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 COPY_CALLS(cuMemcpy, linear(anywhere(to), anywhere(from), len), CUdeviceptr to,
 	   CUdeviceptr from, size_t len)
 COPY_CALLS(cuMemcpyHtoD, linear(device(to), host(from), len), CUdeviceptr to,
@@ -258,3 +259,4 @@ COPY_CALLS(cuMemsetD16, memset_of(to, value, 2, count), CUdeviceptr to,
 	   unsigned short value, size_t count)
 COPY_CALLS(cuMemsetD32, memset_of(to, value, 4, count), CUdeviceptr to,
 	   unsigned int value, size_t count)
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

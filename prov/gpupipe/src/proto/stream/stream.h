@@ -69,7 +69,7 @@ struct gpupipe_stream {
 
 /* The domain's lock must be switched on. May wait for running kernels. */
 int gpupipe_stream_open(const struct gpupipe_stream_ends *ends,
-			void *cuda_stream, struct gpupipe_stream **stream);
+			void *cuda_stream, struct gpupipe_stream **out);
 
 /* Becomes an owner of the plan if it succeeds. May block in the driver. */
 int gpupipe_stream_enqueue(struct gpupipe_stream *stream,
