@@ -6,20 +6,20 @@
 
 /* clang-format off */
 
-/* Open MPI 4 has the persistent forms as an extension. */
-#ifdef OPEN_MPI
-#define EXTENSION(name, ...) ONLY(MPIX_##name##_init, __VA_ARGS__)
+#if GPUPIPE_HAVE_MPI4_CALLS
+#define PERSISTENT_FORM(name, ...) CALL(MPI_##name##_init, __VA_ARGS__)
+#elif defined(OPEN_MPI)
+#define PERSISTENT_FORM(name, ...) CALL(MPIX_##name##_init, __VA_ARGS__)
 #else
-#define EXTENSION(name, ...)
+#define PERSISTENT_FORM(name, ...)
 #endif
 
 #define COLLECTIVE(name, iname, params, ...) \
 	FORM(form_##name, __VA_ARGS__) \
 	CALL(MPI_##name, form_##name, BLOCKING, LIST params) \
 	CALL(MPI_##iname, form_##name, NONBLOCKING, LIST params, request) \
-	CALL(MPI_##name##_init, form_##name, PERSISTENT, \
-	     LIST params, info, request) \
-	EXTENSION(name, form_##name, PERSISTENT, LIST params, info, request)
+	PERSISTENT_FORM(name, form_##name, PERSISTENT, \
+			LIST params, info, request)
 
 #define SEND sbuf, scount, stype
 #define SENDV sbuf, scounts, sdispls, stype

@@ -129,8 +129,6 @@ static int complete(const struct completion *c)
 
 /* clang-format off */
 
-#define LIST(...) __VA_ARGS__
-
 /* `args` names the parameters, `kept` the same values in the completion c. */
 #define COMPLETION(call, params, args, kept, ...) \
 	static int invoke_##call(const struct completion *c) \

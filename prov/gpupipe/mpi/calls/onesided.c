@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
-/* The table of one-sided and file calls. */
+/* The table of one-sided calls. */
 
 #include "mpi/calls/table.h"
 
@@ -31,27 +31,3 @@ FORM(swap, WINDOW, SENDS(ELEMENT, EVERYWHERE), GETS(ELEMENT, EVERYWHERE),
      USE(COMPARE, ELEMENT, EVERYWHERE, NOWHERE), ONE_TYPE)
 ONLY(MPI_Compare_and_swap, swap, EPOCH,
      sbuf, compare, rbuf, rtype, target, disp, win)
-
-/* A read may meet the end of the file. */
-FORM(reading, FILE, GETS(BLOCK, EVERYWHERE, PARTIAL))
-FORM(writing, FILE, SENDS(BLOCK, EVERYWHERE))
-
-#define FILE_BLOCKING(suffix, ...) \
-	CALL(MPI_File_read##suffix, reading, BLOCKING, \
-	     __VA_ARGS__, rbuf, rcount, rtype, status) \
-	CALL(MPI_File_write##suffix, writing, BLOCKING, \
-	     __VA_ARGS__, sbuf, scount, stype, status)
-
-#define FILE_ACCESS(suffix, ...) \
-	FILE_BLOCKING(suffix, __VA_ARGS__) \
-	CALL(MPI_File_iread##suffix, reading, NONBLOCKING, \
-	     __VA_ARGS__, rbuf, rcount, rtype, request) \
-	CALL(MPI_File_iwrite##suffix, writing, NONBLOCKING, \
-	     __VA_ARGS__, sbuf, scount, stype, request)
-
-FILE_ACCESS(, file)
-FILE_ACCESS(_all, file)
-FILE_ACCESS(_shared, file)
-FILE_ACCESS(_at, file, offset)
-FILE_ACCESS(_at_all, file, offset)
-FILE_BLOCKING(_ordered, file)

@@ -35,14 +35,16 @@ FORM(sendrecv, PAIR, SENDS(BLOCK, EVERYWHERE, PACKS, PASSES),
      GETS(BLOCK, EVERYWHERE, PACKS, PASSES), .by_status = true)
 CALL(MPI_Sendrecv, sendrecv, BLOCKING, BOTH_ARGS, status)
 
+FORM(replace, PAIR, UPDATES(BLOCK, PACKS))
+CALL(MPI_Sendrecv_replace, replace, BLOCKING, REPLACE_ARGS, status)
+
+#if GPUPIPE_HAVE_MPI4_CALLS
 /* MPIs leave the status of these requests unset. */
 FORM(isendrecv, PAIR, SENDS(BLOCK, EVERYWHERE, PACKS, PASSES),
      GETS(BLOCK, EVERYWHERE, PACKS, PASSES, PARTIAL))
 CALL(MPI_Isendrecv, isendrecv, NONBLOCKING, BOTH_ARGS, request)
-
-FORM(replace, PAIR, UPDATES(BLOCK, PACKS))
-CALL(MPI_Sendrecv_replace, replace, BLOCKING, REPLACE_ARGS, status)
 CALL(MPI_Isendrecv_replace, replace, NONBLOCKING, REPLACE_ARGS, request)
+#endif
 
 FORM(pack, LOCAL, SENDS(BLOCK, EVERYWHERE), GETS(PACKED, EVERYWHERE))
 CALL(MPI_Pack, pack, BLOCKING,

@@ -55,7 +55,6 @@
 #define PARAM_rpart	SAME(MPI_Count, RX.count)
 #define PARAM_sstream	SAME(int, streams[0])
 #define PARAM_rstream	SAME(int, streams[1])
-#define PARAM_session	SAME(MPI_Session, session)
 #define PARAM_win	SAME(MPI_Win, win)
 #define PARAM_target	SAME(int, target)
 #define PARAM_disp	SAME(MPI_Aint, target_disp)
@@ -84,7 +83,6 @@
 		  EACH_8, EACH_7, EACH_6, EACH_5, EACH_4, EACH_3, EACH_2, \
 		  EACH_1, )(f, __VA_ARGS__)
 
-#define LIST(...) __VA_ARGS__
 #define SPREAD(f, ...) f(__VA_ARGS__)
 #define PICK_TYPE(type, large_type, field) type
 #define PICK_LARGE_TYPE(type, large_type, field) large_type

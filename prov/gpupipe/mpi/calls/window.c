@@ -101,28 +101,13 @@ static void sync_begin(struct sync *sync)
 	if (sync->mirror && (sync->steps & PUBLISHES))
 		sync->fault = gpupipe_mirror_sync(sync->mirror);
 	if (sync->steps & COMPLETES)
-		sync->jobs =
-			gpupipe_pending_take_epoch(sync->win, sync->target);
-}
-
-static void finish_jobs(struct sync *sync, int error)
-{
-	struct gpupipe_job *next;
-
-	for (struct gpupipe_job *job = sync->jobs; job; job = next) {
-		next = job->next;
-		if (error) {
-			gpupipe_pending_add_epoch(job);
-			continue;
-		}
-		sync->fault |= gpupipe_job_settle(job, MPI_SUCCESS, NULL);
-		gpupipe_job_close(job);
-	}
+		sync->jobs = gpupipe_pending_take_epoch((uintptr_t) sync->win,
+							sync->target);
 }
 
 static int sync_end(struct sync *sync, int error)
 {
-	finish_jobs(sync, error);
+	sync->fault |= gpupipe_pending_end_epoch(sync->jobs, error);
 	if (error)
 		return error;
 
@@ -136,7 +121,6 @@ static int sync_end(struct sync *sync, int error)
 
 /* clang-format off */
 
-#define LIST(...) __VA_ARGS__
 #define ALL GPUPIPE_ALL_TARGETS
 #define BOTH (PUBLISHES | ACQUIRES)
 

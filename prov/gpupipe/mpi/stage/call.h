@@ -88,7 +88,7 @@ enum gpupipe_timing {
 	GPUPIPE_BLOCKING,
 	GPUPIPE_NONBLOCKING,
 	GPUPIPE_PERSISTENT,
-	GPUPIPE_EPOCH, /* ends at a window's next synchronisation */
+	GPUPIPE_EPOCH, /* ends at a window's synchronisation, or a file's end call */
 };
 
 struct gpupipe_call;
@@ -142,9 +142,6 @@ struct gpupipe_call {
 
 	MPI_File file;
 	MPI_Offset offset;
-#ifdef MPI_SESSION_NULL
-	MPI_Session session;
-#endif
 };
 
 /* `count` elements at `addr`. */

@@ -15,7 +15,8 @@ struct gpupipe_job *gpupipe_job_open(const struct gpupipe_call *call)
 		return NULL;
 	}
 	job->entry = call->entry;
-	job->win = call->win;
+	job->owner =
+		call->file ? (uintptr_t) call->file : (uintptr_t) call->win;
 	job->target = call->target;
 	return job;
 }

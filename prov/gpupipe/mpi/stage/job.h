@@ -5,6 +5,7 @@
 #ifndef GPUPIPE_MPI_JOB_H
 #define GPUPIPE_MPI_JOB_H
 
+#include <stdint.h>
 #include <uthash.h>
 
 #include "mpi/stage/shadow.h"
@@ -18,7 +19,7 @@ struct gpupipe_job {
 	MPI_Request request;
 	UT_hash_handle hh;
 
-	MPI_Win win;
+	uintptr_t owner; /* its window or file */
 	int target;
 	struct gpupipe_job *next;
 };

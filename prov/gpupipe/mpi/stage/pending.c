@@ -110,7 +110,7 @@ void gpupipe_pending_add_epoch(struct gpupipe_job *job)
 }
 
 /* Reverses them, and so puts them in the order in which they were issued. */
-struct gpupipe_job *gpupipe_pending_take_epoch(MPI_Win win, int target)
+struct gpupipe_job *gpupipe_pending_take_epoch(uintptr_t owner, int target)
 {
 	struct gpupipe_job **link = &in_epochs, *taken = NULL;
 
@@ -121,7 +121,7 @@ struct gpupipe_job *gpupipe_pending_take_epoch(MPI_Win win, int target)
 	while (*link) {
 		struct gpupipe_job *job = *link;
 
-		if (job->win != win ||
+		if (job->owner != owner ||
 		    (target != GPUPIPE_ALL_TARGETS && job->target != target)) {
 			link = &job->next;
 			continue;
@@ -132,6 +132,23 @@ struct gpupipe_job *gpupipe_pending_take_epoch(MPI_Win win, int target)
 	}
 	pthread_mutex_unlock(&lock);
 	return taken;
+}
+
+int gpupipe_pending_end_epoch(struct gpupipe_job *jobs, int error)
+{
+	struct gpupipe_job *next;
+	int ret = 0;
+
+	for (struct gpupipe_job *job = jobs; job; job = next) {
+		next = job->next;
+		if (error) {
+			gpupipe_pending_add_epoch(job);
+			continue;
+		}
+		ret |= gpupipe_job_settle(job, MPI_SUCCESS, NULL);
+		gpupipe_job_close(job);
+	}
+	return ret;
 }
 
 /* The jobs stay in the table, where another thread's wait must find them. */
@@ -149,7 +166,7 @@ int gpupipe_pending_settle_requests(MPI_Win win)
 		MPI_Status status;
 		int done = 0;
 
-		if (job->win != win || !job->active ||
+		if (job->owner != (uintptr_t) win || !job->active ||
 		    !job->shadows[GPUPIPE_RECV].written)
 			continue;
 		REAL(Request_get_status)(job->request, &done, &status);

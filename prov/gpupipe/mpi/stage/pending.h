@@ -28,8 +28,11 @@ void gpupipe_pending_reap(bool all);
 
 void gpupipe_pending_add_epoch(struct gpupipe_job *job);
 
-/* Takes the list of a window's jobs for one target, or for all. */
-struct gpupipe_job *gpupipe_pending_take_epoch(MPI_Win win, int target);
+/* Takes the list of a window's or file's jobs for one target, or for all. */
+struct gpupipe_job *gpupipe_pending_take_epoch(uintptr_t owner, int target);
+
+/* Finishes that list, or puts it back if the call that was to end it failed. */
+int gpupipe_pending_end_epoch(struct gpupipe_job *jobs, int error);
 
 /* Settles the window's request-based jobs that are complete. */
 int gpupipe_pending_settle_requests(MPI_Win win);

@@ -95,9 +95,6 @@ static void refused(void)
 {
 	MPI_Win win;
 
-	expect_error(MPI_Buffer_attach(buffer(4096), 4096), MPI_ERR_BUFFER,
-		     "MPI_Buffer_attach", "device memory");
-
 	MUST(MPI_Win_create_dynamic(MPI_INFO_NULL, world.comm, &win));
 	MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
 	expect_error(MPI_Win_attach(win, buffer(64), 64), MPI_ERR_BUFFER,

@@ -216,6 +216,21 @@ static void from_self(void)
 			  MPI_STATUS_IGNORE));
 }
 
+/* What the attached space holds afterwards is undefined. */
+static void attached_space(void)
+{
+	int size = LEN + MPI_BSEND_OVERHEAD;
+	void *space = buffer(size), *returned;
+
+	MUST(MPI_Buffer_attach(space, size));
+	MUST(MPI_Bsend(buffer(LEN), ROWS, MPI_INT, world.right, 0, world.comm));
+	MUST(MPI_Recv(buffer(LEN), ROWS, MPI_INT, world.left, 0, world.comm,
+		      MPI_STATUS_IGNORE));
+	MUST(MPI_Buffer_detach(&returned, &size));
+	EXPECT(returned == space);
+	store(space, host_buffer(size), size);
+}
+
 struct thread {
 	pthread_t id;
 	MPI_Comm comm;
@@ -267,6 +282,7 @@ const struct scenario request_scenarios[] = {
 	{.name = "persistent requests", .run = persistent},
 	{.name = "truncated", .run = truncated},
 	{.name = "from self", .run = from_self},
+	{.name = "attached space", .run = attached_space},
 	{.name = "threads", .run = threads},
 	{0},
 };

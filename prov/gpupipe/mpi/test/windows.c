@@ -112,6 +112,7 @@ static void attributes(void)
 /* The last read meets the end of the file. */
 static void files(void)
 {
+	void *split = buffer(LEN);
 	MPI_Request request;
 	char path[256];
 	MPI_File file;
@@ -125,6 +126,8 @@ static void files(void)
 	MUST(MPI_File_write_all(file, WHOLE(buffer(LEN)), MPI_STATUS_IGNORE));
 	MUST(MPI_File_iread_at(file, 0, WHOLE(buffer(LEN)), &request));
 	MUST(MPI_Wait(&request, MPI_STATUS_IGNORE));
+	MUST(MPI_File_read_at_all_begin(file, 0, WHOLE(split)));
+	MUST(MPI_File_read_at_all_end(file, split, MPI_STATUS_IGNORE));
 	MUST(MPI_File_read_at(file, 100, WHOLE(buffer(LEN)),
 			      MPI_STATUS_IGNORE));
 	MUST(MPI_File_close(&file));

@@ -44,7 +44,12 @@ bool gpupipe_real_has(const char *name);
 #define GPUPIPE_OPEN_MPI false
 #endif
 
+/* We define no call that the MPI lacks: programs look for them to choose. */
 #define GPUPIPE_HAVE_LARGE_COUNTS (MPI_VERSION >= 4)
+#define GPUPIPE_HAVE_MPI4_CALLS (MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5)
+
+/* Drops the parentheses around a list of parameters or arguments. */
+#define LIST(...) __VA_ARGS__
 
 #define GPUPIPE_PUBLIC __attribute__((visibility("default")))
 
