@@ -15,6 +15,7 @@
 #include "util/pool.h"
 #include "util/settings.h"
 
+struct gpupipe_block;
 struct gpupipe_nic;
 struct gpupipe_regions;
 struct gpupipe_copier;
@@ -36,10 +37,12 @@ struct gpupipe_domain {
 	struct gpupipe_pool requests;
 	/* Atomics on device memory, applied one at a time. */
 	struct gpupipe_list device_atomics;
+	struct gpupipe_block *atomic_scratch;
 	int timer_fd;
 	bool armed;
 	uint64_t now;
 	uint64_t last_work;
+	uint64_t next_tick;
 	unsigned int idle_polls;
 };
 

@@ -22,6 +22,8 @@
 #define GPUPIPE_OP_SILENT (1ULL << 60)
 /* FI_DELIVERY_COMPLETE is the context's default, not this call's wish. */
 #define GPUPIPE_OP_DEFAULT_LEVEL (1ULL << 61)
+/* The buffers are host memory, so the operation makes no CUDA call. */
+#define GPUPIPE_OP_HOST (1ULL << 62)
 
 struct gpupipe_cq;
 struct gpupipe_cntr;

@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <dirent.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+#include <rdma/fi_errno.h>
+
+#include "core/discover.h"
+#include "core/local.h"
+#include "util/base.h"
+#include "util/identity.h"
+
+#define SHM_DIR "/dev/shm"
+/* Then the space, the pid and a random number. */
+#define PREFIX "ofi_gpupipe-"
+#define SEGMENT_NAME_MAX 80
+/* Segments are sparse: with less room, touching one later is a SIGBUS. */
+#define ROOM_NEEDED (32 * GPUPIPE_MIB)
+
+static size_t space_prefix(char *name, size_t size)
+{
+	struct gpupipe_identity self;
+
+	gpupipe_identity_get(&self);
+	return (size_t) snprintf(name, size, PREFIX "%016" PRIx64 "-",
+				 self.space);
+}
+
+void gpupipe_local_sweep(void)
+{
+	char prefix[SEGMENT_NAME_MAX];
+	size_t len = space_prefix(prefix, sizeof(prefix));
+	DIR *dir = opendir(SHM_DIR);
+	const struct dirent *entry;
+
+	if (!dir)
+		return;
+	while ((entry = readdir(dir))) {
+		if (!strncmp(entry->d_name, prefix, len) &&
+		    gpupipe_process_gone(
+			    (uint32_t) strtoul(entry->d_name + len, NULL, 10)))
+			unlinkat(dirfd(dir), entry->d_name, 0);
+	}
+	closedir(dir);
+}
+
+static bool has_room(void)
+{
+	struct statvfs status;
+
+	return !statvfs(SHM_DIR, &status) &&
+	       (!status.f_blocks ||
+		status.f_bavail * status.f_frsize >= ROOM_NEEDED);
+}
+
+/* The name says who owns the segment, which the sweep needs to know. */
+static int name_rail(struct gpupipe_rail *rail)
+{
+	char name[SEGMENT_NAME_MAX];
+	size_t len = space_prefix(name, sizeof(name));
+
+	snprintf(name + len, sizeof(name) - len, "%d-%08x", getpid(),
+		 (unsigned int) gpupipe_random());
+	return gpupipe_rail_setname(rail, name, strlen(name) + 1);
+}
+
+int gpupipe_local_open(struct gpupipe_rail *rail, unsigned int slot)
+{
+	struct gpupipe_core_query query = {.name = "shm"};
+	struct fi_info *info;
+	int ret;
+
+	gpupipe_local_sweep();
+	ret = has_room() ? gpupipe_core_find(&query, &info) : -FI_ENOSPC;
+	if (!ret)
+		ret = gpupipe_rail_open_own(rail, info, slot);
+	if (!ret && (ret = name_rail(rail))) {
+		gpupipe_rail_close(rail);
+		gpupipe_nic_close(rail->nic);
+	}
+	return ret;
+}
+
+bool gpupipe_local_reachable(const void *name, size_t len)
+{
+	char path[sizeof(SHM_DIR "/") + SEGMENT_NAME_MAX];
+	const char *text = name, *segment;
+
+	if (!len || len > SEGMENT_NAME_MAX || text[len - 1])
+		return false;
+	segment = strstr(text, PREFIX);
+	if (!segment || strchr(segment, '/'))
+		return false;
+	snprintf(path, sizeof(path), SHM_DIR "/%s", segment);
+	return !access(path, R_OK | W_OK);
+}

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* libfabric's shm provider, as a second rail to the peers on this host. */
+
+#ifndef GPUPIPE_CORE_LOCAL_H
+#define GPUPIPE_CORE_LOCAL_H
+
+#include "core/rail.h"
+
+/* Opens a rail on a nic of its own, which the caller closes after it. */
+int gpupipe_local_open(struct gpupipe_rail *rail, unsigned int slot);
+
+/* Whether a name off the wire is one of our segments, and exists. */
+bool gpupipe_local_reachable(const void *name, size_t len);
+
+/* Removes the segments of processes that were killed. */
+void gpupipe_local_sweep(void);
+
+#endif

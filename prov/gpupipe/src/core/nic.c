@@ -1,0 +1,219 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+
+#include "core/discover.h"
+#include "core/nic.h"
+#include "util/base.h"
+#include "util/log.h"
+
+/* libfabric 1.20's FI_MR_DMABUF and struct fi_mr_dmabuf. */
+#define MR_DMABUF (1ULL << 40)
+struct mr_dmabuf {
+	int fd;
+	uint64_t offset;
+	size_t len;
+	void *base_addr;
+};
+
+/* A newer core reads members that our headers lack. */
+union grown_mr_attr {
+	struct fi_mr_attr attr;
+	char room[256];
+};
+
+static bool core_is(const struct fi_info *info, const char *name)
+{
+	const char *core = info->fabric_attr->prov_name;
+	size_t len = strlen(name);
+
+	return !strncmp(core, name, len) && (!core[len] || core[len] == ';');
+}
+
+/* No attribute gives these sizes; they are the cores' defaults. */
+static void learn_sizes(struct gpupipe_nic *nic)
+{
+	const struct fi_info *info = nic->info;
+	bool rxm = strstr(info->fabric_attr->prov_name, "ofi_rxm");
+	bool sockets = core_is(info, "tcp") || core_is(info, "net");
+
+	nic->packet_size = 16 * GPUPIPE_KIB;
+	nic->eager_size = 128 * GPUPIPE_KIB;
+	if (nic->is_shm)
+		nic->packet_size = nic->eager_size = info->tx_attr->inject_size;
+	else if (sockets && !rxm)
+		nic->packet_size = 64 * GPUPIPE_KIB;
+	else if (core_is(info, "cxi") ||
+		 (sockets && fi_version() < FI_VERSION(1, 18)))
+		nic->eager_size = nic->packet_size;
+
+	nic->inject_size = info->tx_attr->inject_size;
+	nic->max_msg_size =
+		gpupipe_min(info->ep_attr->max_msg_size, 1024 * GPUPIPE_MIB);
+	nic->eager_size = gpupipe_min(nic->eager_size, nic->max_msg_size);
+	nic->packet_size = gpupipe_min(nic->packet_size, nic->max_msg_size / 2);
+}
+
+static void learn_terms(struct gpupipe_nic *nic)
+{
+	const struct fi_info *info = nic->info;
+	uint64_t tag_format = info->ep_attr->mem_tag_format;
+	int mr_mode = info->domain_attr->mr_mode;
+
+	nic->is_shm = core_is(info, "shm");
+	nic->does_dma = !nic->is_shm && !core_is(info, "tcp") &&
+			!core_is(info, "net") && !core_is(info, "sockets") &&
+			!core_is(info, "udp");
+	nic->has_rma = info->caps & FI_RMA;
+	/* cxi, the core with FI_MR_ENDPOINT, has CQ data for messages only. */
+	nic->reports_writes = nic->has_rma &&
+			      info->domain_attr->cq_data_size >= 4 &&
+			      !(mr_mode & FI_MR_ENDPOINT);
+	nic->needs_local_mr = mr_mode & FI_MR_LOCAL;
+	nic->gathers = !nic->needs_local_mr && !nic->is_shm &&
+		       info->tx_attr->iov_limit >= 2;
+	nic->tag_mask =
+		tag_format ? ~0ULL >> __builtin_clzll(tag_format) : ~0ULL;
+	learn_sizes(nic);
+}
+
+int gpupipe_nic_open(struct fi_info *info, struct gpupipe_nic **opened)
+{
+	struct gpupipe_nic *nic = calloc(1, sizeof(*nic));
+	int ret;
+
+	if (!nic) {
+		fi_freeinfo(info);
+		return -FI_ENOMEM;
+	}
+	nic->info = info;
+	learn_terms(nic);
+
+	gpupipe_relay_enter(info);
+	ret = fi_fabric(info->fabric_attr, &nic->fabric, NULL);
+	if (ret)
+		nic->fabric = NULL;
+	else
+		ret = fi_domain(nic->fabric, info, &nic->domain, NULL);
+	gpupipe_relay_leave();
+	if (ret) {
+		nic->domain = NULL;
+		gpupipe_nic_close(nic);
+		return ret;
+	}
+	*opened = nic;
+	return 0;
+}
+
+/* rxm can stay busy after a peer has died; all we can do is leave it open. */
+void gpupipe_nic_close(struct gpupipe_nic *nic)
+{
+	if ((!nic->domain || !fi_close(&nic->domain->fid)) && nic->fabric)
+		fi_close(&nic->fabric->fid);
+	fi_freeinfo(nic->info);
+	free(nic);
+}
+
+bool gpupipe_nic_takes_dmabuf(void)
+{
+	return fi_version() >= FI_VERSION(1, 20);
+}
+
+/* A key is not reused, so a withdrawn one stays useless. */
+static uint64_t next_key(const struct gpupipe_nic *nic)
+{
+	static atomic_uint_fast64_t last;
+	size_t bytes = nic->info->domain_attr->mr_key_size;
+	uint64_t key = atomic_fetch_add(&last, 1) + 1024;
+
+	return bytes && bytes < 8 ? key & ((1ULL << 8 * bytes) - 1) : key;
+}
+
+static int open_mr(struct gpupipe_nic *nic,
+		   const struct gpupipe_mr_request *request,
+		   struct fid_mr **fid)
+{
+	struct iovec range = {request->base, request->len};
+	struct mr_dmabuf dmabuf = {request->dmabuf_fd, 0, request->len,
+				   request->base};
+	bool by_dmabuf = request->on_device && request->dmabuf_fd >= 0;
+	union grown_mr_attr grown;
+
+	memset(&grown, 0, sizeof(grown));
+	grown.attr.mr_iov = by_dmabuf ? (const void *) &dmabuf : &range;
+	grown.attr.iov_count = 1;
+	grown.attr.access = request->access;
+	grown.attr.requested_key = next_key(nic);
+	if (request->on_device) {
+		grown.attr.iface = FI_HMEM_CUDA;
+		grown.attr.device.cuda = request->device;
+	}
+	return fi_mr_regattr(nic->domain, &grown.attr,
+			     by_dmabuf ? MR_DMABUF : 0, fid);
+}
+
+static int bind_mr(struct fid_mr *fid, struct fid_ep *ep)
+{
+	int ret = fi_mr_bind(fid, &ep->fid, 0);
+
+	if (!ret)
+		ret = fi_mr_enable(fid);
+	if (ret)
+		fi_close(&fid->fid);
+	return ret;
+}
+
+static void warn_refused(const struct gpupipe_nic *nic, size_t len, int err)
+{
+	struct rlimit limit = {0};
+
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	GPUPIPE_WARN_ONCE(
+		FI_LOG_MR,
+		"%s refused to register %zu bytes: %s. The memlock limit "
+		"(ulimit -l) is %lld bytes; raise it, or lower "
+		"FI_OFI_GPUPIPE_STAGING_SIZE",
+		nic->info->fabric_attr->prov_name, len, fi_strerror(-err),
+		(long long) limit.rlim_cur);
+}
+
+int gpupipe_nic_register(struct gpupipe_nic *nic, struct fid_ep *ep,
+			 const struct gpupipe_mr_request *request,
+			 struct gpupipe_core_mr *mr)
+{
+	int mr_mode = nic->info->domain_attr->mr_mode;
+	struct fid_mr *fid;
+	int ret = open_mr(nic, request, &fid);
+
+	if (!ret && (mr_mode & FI_MR_ENDPOINT))
+		ret = bind_mr(fid, ep);
+	if (ret) {
+		if (!request->on_device)
+			warn_refused(nic, request->len, ret);
+		return ret == -FI_EAGAIN ? -FI_ENOMEM : ret;
+	}
+
+	mr->fid = fid;
+	mr->desc = fi_mr_desc(fid);
+	mr->key = request->access & (FI_REMOTE_READ | FI_REMOTE_WRITE) ?
+			  fi_mr_key(fid) :
+			  0;
+	mr->origin = mr_mode & FI_MR_VIRT_ADDR ? 0 : (uintptr_t) request->base;
+	gpupipe_list_init(&mr->link);
+	return 0;
+}
+
+void gpupipe_core_mr_close(struct gpupipe_core_mr *mr)
+{
+	if (!mr->fid)
+		return;
+	fi_close(&mr->fid->fid);
+	gpupipe_list_remove(&mr->link);
+	mr->fid = NULL;
+	mr->desc = NULL;
+}

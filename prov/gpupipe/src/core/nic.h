@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* A domain of the core, the terms that it sets, and memory registered with it. */
+
+#ifndef GPUPIPE_CORE_NIC_H
+#define GPUPIPE_CORE_NIC_H
+
+#include <stdbool.h>
+#include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
+
+#include "util/list.h"
+
+struct gpupipe_nic {
+	struct fi_info *info;
+	struct fid_fabric *fabric;
+	struct fid_domain *domain;
+
+	/* Its peers are on this host, and an inject is delivered at once. */
+	bool is_shm;
+	/* It offers FI_HMEM, if at all, by DMA rather than by its own copies. */
+	bool does_dma;
+	bool has_rma;
+	/* An RMA write can raise a completion at the target. */
+	bool reports_writes;
+	bool needs_local_mr;
+	bool gathers;
+	size_t inject_size;
+	size_t max_msg_size;
+	uint64_t tag_mask;
+	/* The most that it sends at once, without a handshake of its own. */
+	size_t eager_size;
+	/* The most that it sends as a single packet. */
+	size_t packet_size;
+};
+
+struct gpupipe_core_mr {
+	/* NULL while not registered. */
+	struct fid_mr *fid;
+	void *desc;
+	uint64_t key;
+	/* Subtracted from an address to give the one that a peer uses. */
+	uintptr_t origin;
+	/* On the list of the rail that it serves. */
+	struct gpupipe_list link;
+};
+
+struct gpupipe_mr_request {
+	void *base;
+	size_t len;
+	uint64_t access;
+	bool on_device;
+	int device;
+	/* For device memory, a dma-buf of the range, or -1. */
+	int dmabuf_fd;
+};
+
+/* Takes info over, on failure too. */
+int gpupipe_nic_open(struct fi_info *info, struct gpupipe_nic **nic);
+void gpupipe_nic_close(struct gpupipe_nic *nic);
+
+/* Whether this libfabric can register a dma-buf. */
+bool gpupipe_nic_takes_dmabuf(void);
+
+/* ep is needed only under FI_MR_ENDPOINT, and is enabled. */
+int gpupipe_nic_register(struct gpupipe_nic *nic, struct fid_ep *ep,
+			 const struct gpupipe_mr_request *request,
+			 struct gpupipe_core_mr *mr);
+
+/* Harmless on one that is not registered. */
+void gpupipe_core_mr_close(struct gpupipe_core_mr *mr);
+
+#endif

@@ -1,0 +1,262 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <stdlib.h>
+#include <rdma/fi_errno.h>
+
+#include "gpu/batch.h"
+#include "util/base.h"
+
+/* From these counts, one launch beats a call for each copy. */
+#define KERNEL_ON_DEVICE 2
+#define KERNEL_OVER_PCIE 4
+#define KERNEL_WORTH_A_TURN 40
+
+/* A small copy that we watched for this long has waited for its turn. */
+#define SLOW_NS (100 * GPUPIPE_USEC)
+#define SLOW_POLLS 20
+#define SLOW_IN_A_ROW 3
+#define TIMED_MAX (8 * GPUPIPE_MIB)
+
+/* Two rows go by a copy engine, which takes no turn; one row does not. */
+static int copy_two_rows(CUstream stream, char *to, const char *from,
+			 size_t len)
+{
+	CUDA_MEMCPY2D copy = {
+		.srcMemoryType = CU_MEMORYTYPE_HOST,
+		.srcHost = from,
+		.srcPitch = len / 2,
+		.dstMemoryType = CU_MEMORYTYPE_DEVICE,
+		.dstDevice = (CUdeviceptr) to,
+		.dstPitch = len / 2,
+		.WidthInBytes = len / 2,
+		.Height = 2,
+	};
+
+	return GPUPIPE_CUDA(cuMemcpy2DAsync, &copy, stream);
+}
+
+static int copy_to_device(struct gpupipe_lane *lane, char *to, const char *from,
+			  size_t len)
+{
+	int ret;
+
+	if (!gpupipe_gpu_takes_turns(lane->gpu) || len < 2 ||
+	    len > GPUPIPE_BATCH_SMALL || !gpupipe_cuda.cuMemcpy2DAsync)
+		return GPUPIPE_CUDA(cuMemcpyHtoDAsync, (CUdeviceptr) to, from,
+				    len, lane->stream);
+
+	ret = copy_two_rows(lane->stream, to, from, len);
+	if (!ret && len % 2)
+		ret = copy_two_rows(lane->stream, to + len - 2, from + len - 2,
+				    2);
+	return ret;
+}
+
+static int copy_singly(struct gpupipe_lane *lane,
+		       const struct gpupipe_piece *piece)
+{
+	switch (lane->direction) {
+	case GPUPIPE_TO_HOST:
+		return GPUPIPE_CUDA(cuMemcpyDtoHAsync, piece->to,
+				    (CUdeviceptr) piece->from, piece->len,
+				    lane->stream);
+	case GPUPIPE_TO_DEVICE:
+		return copy_to_device(lane, piece->to, piece->from, piece->len);
+	default:
+		return GPUPIPE_CUDA(cuMemcpyDtoDAsync, (CUdeviceptr) piece->to,
+				    (CUdeviceptr) piece->from, piece->len,
+				    lane->stream);
+	}
+}
+
+static bool kernel_reaches(const struct gpupipe_lane *lane,
+			   const struct gpupipe_piece *piece)
+{
+	const struct gpupipe_gpu *gpu = lane->gpu;
+
+	if (!piece->mapped_in)
+		return false;
+	if (lane->direction == GPUPIPE_ON_DEVICE) {
+		/* Byte by byte, it loses to the driver on a long copy. */
+		bool aligned =
+			!(((uintptr_t) piece->to | (uintptr_t) piece->from) & 3);
+
+		return piece->mapped_in->handle == gpu->context.handle &&
+		       (aligned || piece->len <= GPUPIPE_MIB);
+	}
+	if (piece->len > GPUPIPE_BATCH_SMALL || !gpu->device.maps_host)
+		return false;
+	if (piece->mapped_in->handle == gpu->context.handle)
+		return piece->mapped_in->id == gpu->context.id;
+	return gpupipe_context_alive(piece->mapped_in);
+}
+
+static unsigned int kernel_threshold(const struct gpupipe_lane *lane)
+{
+	if (lane->direction == GPUPIPE_ON_DEVICE)
+		return KERNEL_ON_DEVICE;
+	return gpupipe_gpu_takes_turns(lane->gpu) ? KERNEL_WORTH_A_TURN :
+						    KERNEL_OVER_PCIE;
+}
+
+/* Returns whether the kernel has taken every piece that it can reach. */
+static bool launch(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
+{
+	struct gpupipe_kernel_copy copies[GPUPIPE_KERNEL_COPIES];
+	struct gpupipe_gpu *gpu = lane->gpu;
+	struct gpupipe_piece *piece;
+	unsigned int count = 0;
+
+	if (batch->count < kernel_threshold(lane))
+		return false;
+	gpupipe_list_foreach(&batch->pieces, piece, link) {
+		if (!kernel_reaches(lane, piece)) {
+			piece->mapped_in = NULL;
+			continue;
+		}
+		copies[count++] = (struct gpupipe_kernel_copy){
+			(uintptr_t) piece->to, (uintptr_t) piece->from,
+			piece->len};
+	}
+	if (count < kernel_threshold(lane))
+		return false;
+	if (!gpu->kernel.function) {
+		gpu->kernel_wishes++;
+		return false;
+	}
+	return !gpupipe_kernel_launch(&gpu->kernel, lane->stream, copies, count);
+}
+
+static int prepare(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
+{
+	CUstream stream;
+	CUevent event;
+	int ret;
+
+	if (!lane->stream) {
+		ret = GPUPIPE_CUDA(cuStreamCreate, &stream,
+				   CU_STREAM_NON_BLOCKING);
+		if (ret)
+			return ret;
+		lane->stream = stream;
+	}
+	if (!batch->event) {
+		ret = GPUPIPE_CUDA(cuEventCreate, &event,
+				   CU_EVENT_DISABLE_TIMING);
+		if (ret)
+			return ret;
+		batch->event = event;
+	}
+	return 0;
+}
+
+static bool worth_timing(const struct gpupipe_lane *lane,
+			 const struct gpupipe_batch *batch)
+{
+	const struct gpupipe_piece *piece =
+		gpupipe_list_first(&batch->pieces, struct gpupipe_piece, link);
+
+	if (batch->count > 1 || lane->running_count || lane->gpu->device.mps)
+		return false;
+	if (lane->direction == GPUPIPE_ON_DEVICE)
+		return piece->len <= TIMED_MAX;
+	return lane->direction == GPUPIPE_TO_DEVICE && !lane->gpu->shared &&
+	       piece->len <= GPUPIPE_BATCH_SMALL;
+}
+
+bool gpupipe_batch_start(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
+{
+	struct gpupipe_visit visit;
+	struct gpupipe_piece *piece;
+	bool launched = false;
+
+	batch->recorded = false;
+	batch->started = 0;
+	batch->polls = 0;
+	batch->err = gpupipe_context_enter(&lane->gpu->context, &visit);
+	if (batch->err)
+		return false;
+
+	batch->err = prepare(lane, batch);
+	if (!batch->err) {
+		launched = launch(lane, batch);
+		gpupipe_list_foreach(&batch->pieces, piece, link) {
+			if (!launched || !piece->mapped_in)
+				piece->err = copy_singly(lane, piece);
+		}
+		batch->recorded =
+			!GPUPIPE_CUDA(cuEventRecord, batch->event, lane->stream);
+		if (worth_timing(lane, batch))
+			batch->started = gpupipe_now();
+	}
+	gpupipe_context_leave(&visit);
+	return launched;
+}
+
+/* A consumer that polls seldom would make any copy look slow. */
+static void learn_from(struct gpupipe_lane *lane,
+		       const struct gpupipe_batch *batch)
+{
+	struct gpupipe_gpu *gpu = lane->gpu;
+	uint64_t took = gpupipe_now() - batch->started;
+
+	if (took > SLOW_NS && batch->polls < SLOW_POLLS)
+		return;
+	if (lane->direction == GPUPIPE_ON_DEVICE) {
+		gpu->lone_copy_ns = (3 * gpu->lone_copy_ns + took) / 4;
+		return;
+	}
+	gpu->slow_copies = took > SLOW_NS ? gpu->slow_copies + 1 : 0;
+	if (gpu->slow_copies >= SLOW_IN_A_ROW)
+		gpu->shared = true;
+}
+
+static CUresult query(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
+{
+	CUresult result;
+
+	if (batch->recorded) {
+		result = gpupipe_cuda.cuEventQuery(batch->event);
+		if (!result || result == CUDA_ERROR_NOT_READY)
+			return result;
+		batch->recorded = false;
+	}
+	return gpupipe_cuda.cuStreamQuery(lane->stream);
+}
+
+bool gpupipe_batch_finished(struct gpupipe_lane *lane,
+			    struct gpupipe_batch *batch)
+{
+	struct gpupipe_visit visit;
+	CUresult result;
+	int ret;
+
+	if (batch->err)
+		return true;
+	ret = gpupipe_context_enter(&lane->gpu->context, &visit);
+	if (ret) {
+		/* Unless the context is gone, the copies may still be running. */
+		if (ret == -FI_ESHUTDOWN || ++batch->polls > UINT16_MAX)
+			batch->err = ret;
+		return batch->err;
+	}
+	result = query(lane, batch);
+	gpupipe_context_leave(&visit);
+
+	if (result == CUDA_ERROR_NOT_READY) {
+		batch->polls++;
+		return false;
+	}
+	if (result)
+		batch->err = gpupipe_cuda_failed(result, "a copy");
+	else if (batch->started)
+		learn_from(lane, batch);
+	return true;
+}
+
+void gpupipe_batch_free(struct gpupipe_gpu *gpu, struct gpupipe_batch *batch)
+{
+	if (batch->event && gpupipe_context_alive(&gpu->context))
+		GPUPIPE_CUDA(cuEventDestroy, batch->event);
+	free(batch);
+}

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* Copies that the driver gets together, and that one event reports. */
+
+#ifndef GPUPIPE_GPU_BATCH_H
+#define GPUPIPE_GPU_BATCH_H
+
+#include "gpu/gpu.h"
+
+/* Host-device copies above this gain nothing from company. */
+#define GPUPIPE_BATCH_SMALL (24 * 1024UL)
+
+/* One contiguous copy. */
+struct gpupipe_piece {
+	struct gpupipe_list link;
+	struct gpupipe_copy *copy;
+	void *to;
+	const void *from;
+	size_t len;
+	/* The context in which the other end is pinned or mapped, or NULL. */
+	const struct gpupipe_context *mapped_in;
+	int err;
+};
+
+struct gpupipe_batch {
+	struct gpupipe_list link;
+	struct gpupipe_list pieces;
+	unsigned int count;
+	CUevent event;
+	/* Without a good event, the stream running dry ends the batch. */
+	bool recorded;
+	int err;
+	/* Set on a batch whose duration says something about the device. */
+	uint64_t started;
+	unsigned int polls;
+};
+
+/*
+ * Hands a batch to the driver, in whichever way is fastest. Returns whether it
+ * took the kernel. A failure is left in the batch or in its piece.
+ */
+bool gpupipe_batch_start(struct gpupipe_lane *lane, struct gpupipe_batch *batch);
+
+/* True once the driver will touch none of its memory again. */
+bool gpupipe_batch_finished(struct gpupipe_lane *lane,
+			    struct gpupipe_batch *batch);
+
+void gpupipe_batch_free(struct gpupipe_gpu *gpu, struct gpupipe_batch *batch);
+
+#endif

@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <stdatomic.h>
+#include <rdma/fi_errno.h>
+
+#include "gpu/context.h"
+#include "util/log.h"
+
+static atomic_size_t device_ops;
+
+static bool means_gone(CUresult result)
+{
+	return result == CUDA_ERROR_DEINITIALIZED ||
+	       result == CUDA_ERROR_CONTEXT_IS_DESTROYED;
+}
+
+int gpupipe_cuda_failed(CUresult result, const char *call)
+{
+	static atomic_bool logged[CUDA_ERROR_UNKNOWN + 1];
+
+	/* Normal at exit, when the driver may shut down before we close. */
+	if (means_gone(result))
+		return -FI_ESHUTDOWN;
+	if (!atomic_exchange(&logged[result % (CUDA_ERROR_UNKNOWN + 1)], true))
+		GPUPIPE_WARN(FI_LOG_EP_DATA, "%s failed with %s (%d)", call,
+			     gpupipe_cuda_error_name(result), result);
+	return result == CUDA_ERROR_OUT_OF_MEMORY ? -FI_ENOMEM : -FI_EIO;
+}
+
+void gpupipe_context_init(struct gpupipe_context *context, CUcontext handle)
+{
+	context->handle = handle;
+	if (!gpupipe_cuda.cuCtxGetId ||
+	    gpupipe_cuda.cuCtxGetId(handle, &context->id))
+		context->id = 0;
+}
+
+bool gpupipe_context_alive(const struct gpupipe_context *context)
+{
+	unsigned long long id;
+	CUresult result;
+
+	if (!context->id)
+		return true;
+	result = gpupipe_cuda.cuCtxGetId(context->handle, &id);
+	if (result)
+		return !means_gone(result) &&
+		       result != CUDA_ERROR_INVALID_CONTEXT;
+	return id == context->id;
+}
+
+static void swap_capture_mode(struct gpupipe_visit *visit)
+{
+	if (gpupipe_cuda.cuThreadExchangeStreamCaptureMode)
+		gpupipe_cuda.cuThreadExchangeStreamCaptureMode(
+			&visit->capture_mode);
+}
+
+int gpupipe_context_enter(const struct gpupipe_context *context,
+			  struct gpupipe_visit *visit)
+{
+	CUcontext current = NULL;
+	int ret;
+
+	if (!gpupipe_context_alive(context))
+		return -FI_ESHUTDOWN;
+	visit->pushed = gpupipe_cuda.cuCtxGetCurrent(&current) ||
+			current != context->handle;
+	if (visit->pushed) {
+		ret = GPUPIPE_CUDA(cuCtxPushCurrent, context->handle);
+		if (ret)
+			return ret;
+	}
+	visit->capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+	swap_capture_mode(visit);
+	return 0;
+}
+
+void gpupipe_context_leave(struct gpupipe_visit *visit)
+{
+	CUcontext popped;
+
+	swap_capture_mode(visit);
+	if (visit->pushed)
+		GPUPIPE_CUDA(cuCtxPopCurrent, &popped);
+}
+
+void gpupipe_device_op_begin(void)
+{
+	atomic_fetch_add_explicit(&device_ops, 1, memory_order_relaxed);
+}
+
+void gpupipe_device_op_end(void)
+{
+	atomic_fetch_sub_explicit(&device_ops, 1, memory_order_relaxed);
+}
+
+bool gpupipe_device_ops_idle(void)
+{
+	return !atomic_load_explicit(&device_ops, memory_order_relaxed);
+}
+
+bool gpupipe_context_may_block(const struct gpupipe_context *context)
+{
+	struct gpupipe_visit visit;
+	CUresult result;
+
+	if (!gpupipe_device_ops_idle())
+		return false;
+	if (gpupipe_context_enter(context, &visit))
+		return true;
+	result = gpupipe_cuda.cuStreamQuery(CU_STREAM_LEGACY);
+	gpupipe_context_leave(&visit);
+	return result != CUDA_ERROR_NOT_READY;
+}

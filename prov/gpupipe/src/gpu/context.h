@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* Acting in a CUDA context that is not ours, and may go away at any time. */
+
+#ifndef GPUPIPE_GPU_CONTEXT_H
+#define GPUPIPE_GPU_CONTEXT_H
+
+#include <stdint.h>
+
+#include "gpu/driver.h"
+
+struct gpupipe_context {
+	CUcontext handle;
+	/* Changes when a primary context is reset; 0 if the driver has none. */
+	unsigned long long id;
+};
+
+/* What gpupipe_context_leave() restores. */
+struct gpupipe_visit {
+	bool pushed;
+	CUstreamCaptureMode capture_mode;
+};
+
+/* Gives 0 or -FI_E*, and logs each kind of failure once. */
+int gpupipe_cuda_failed(CUresult result, const char *call);
+
+#define GPUPIPE_CUDA(name, ...)                                     \
+	({                                                          \
+		CUresult result_ = gpupipe_cuda.name(__VA_ARGS__);  \
+		result_ ? gpupipe_cuda_failed(result_, #name) : 0;  \
+	})
+
+void gpupipe_context_init(struct gpupipe_context *context, CUcontext handle);
+
+/* False once it is reset or destroyed, and its streams and pins with it. */
+bool gpupipe_context_alive(const struct gpupipe_context *context);
+
+/*
+ * Makes the context current, and keeps our calls out of any stream capture
+ * that the consumer has begun. A context that is gone gives -FI_ESHUTDOWN.
+ */
+int gpupipe_context_enter(const struct gpupipe_context *context,
+			  struct gpupipe_visit *visit);
+void gpupipe_context_leave(struct gpupipe_visit *visit);
+
+/*
+ * Unpinning, closing a mapping and loading a module wait for running kernels,
+ * and a kernel may be waiting for us. Every device operation in the process
+ * holds such calls off while it is outstanding.
+ */
+void gpupipe_device_op_begin(void);
+void gpupipe_device_op_end(void);
+bool gpupipe_device_ops_idle(void);
+
+/* The same, and the context's default stream is not running either. */
+bool gpupipe_context_may_block(const struct gpupipe_context *context);
+
+#endif

@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <limits.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <rdma/fi_errno.h>
+
+#include "gpu/batch.h"
+#include "gpu/copier.h"
+#include "gpu/memory.h"
+
+/* Loading can take a tenth of a second: be sure that bursts recur. */
+#define KERNEL_WISHES 3
+#define SPINS_BEFORE_YIELD 256
+
+int gpupipe_copier_open(bool kernel_allowed, struct gpupipe_copier **opened)
+{
+	struct gpupipe_copier *copier = calloc(1, sizeof(*copier));
+
+	if (!copier)
+		return -FI_ENOMEM;
+	gpupipe_list_init(&copier->gpus);
+	gpupipe_list_init(&copier->busy_lanes);
+	gpupipe_pool_init(&copier->pieces, sizeof(struct gpupipe_piece));
+	copier->kernel_allowed = kernel_allowed;
+	*opened = copier;
+	return 0;
+}
+
+void gpupipe_copier_close(struct gpupipe_copier *copier)
+{
+	struct gpupipe_gpu *gpu;
+
+	gpupipe_list_foreach_safe(&copier->gpus, gpu, link) {
+		while (!gpupipe_list_empty(&gpu->spare_batches))
+			gpupipe_batch_free(
+				gpu, gpupipe_list_pop(&gpu->spare_batches,
+						      struct gpupipe_batch, link));
+		gpupipe_gpu_close(gpu);
+	}
+	gpupipe_pool_cleanup(&copier->pieces);
+	free(copier);
+}
+
+void gpupipe_copier_sync_memops(struct gpupipe_copier *copier,
+				struct gpupipe_gpu *gpu, const void *ptr,
+				const struct gpupipe_memory *memory)
+{
+	uint64_t *seen =
+		&copier->synced_ids[memory->id % GPUPIPE_COPIER_SYNCED_IDS];
+
+	if (memory->syncs_memops || *seen == memory->id)
+		return;
+	*seen = memory->id;
+	gpupipe_gpu_sync_memops(&gpu->context, ptr);
+}
+
+static struct gpupipe_batch *get_batch(struct gpupipe_gpu *gpu)
+{
+	struct gpupipe_batch *batch;
+
+	if (gpupipe_list_empty(&gpu->spare_batches))
+		batch = calloc(1, sizeof(*batch));
+	else
+		batch = gpupipe_list_pop(&gpu->spare_batches,
+					 struct gpupipe_batch, link);
+	if (batch) {
+		gpupipe_list_init(&batch->pieces);
+		batch->count = 0;
+	}
+	return batch;
+}
+
+/* Without memory for a batch, the pieces stay queued for the next poll. */
+static void start_lane(struct gpupipe_copier *copier, struct gpupipe_lane *lane)
+{
+	struct gpupipe_gpu *gpu = lane->gpu;
+	struct gpupipe_batch *batch;
+
+	while (lane->queued_count && (batch = get_batch(gpu))) {
+		for (; lane->queued_count && batch->count < GPUPIPE_KERNEL_COPIES;
+		     lane->queued_count--, batch->count++)
+			gpupipe_list_append(&batch->pieces,
+					    gpupipe_list_shift(&lane->queued));
+		copier->kernels += gpupipe_batch_start(lane, batch);
+		gpupipe_list_append(&lane->running, &batch->link);
+		lane->running_count++;
+	}
+	if (gpu->kernel_wishes >= KERNEL_WISHES && !gpu->kernel_tried)
+		copier->kernel_wanted = copier->kernel_allowed;
+}
+
+void gpupipe_copier_add(struct gpupipe_copier *copier, struct gpupipe_gpu *gpu,
+			struct gpupipe_copy *copy, void *device,
+			const struct gpupipe_span *span, bool into_span)
+{
+	struct gpupipe_piece *piece = gpupipe_pool_get(&copier->pieces);
+	struct gpupipe_lane *lane =
+		&gpu->lanes[span->on_device ? GPUPIPE_ON_DEVICE :
+			    into_span	    ? GPUPIPE_TO_HOST :
+					      GPUPIPE_TO_DEVICE];
+
+	if (!piece) {
+		copy->err = -FI_ENOMEM;
+		return;
+	}
+	piece->copy = copy;
+	piece->to = into_span ? span->base : device;
+	piece->from = into_span ? device : span->base;
+	piece->len = span->len;
+	piece->mapped_in = span->mapped_in;
+	piece->err = 0;
+	copy->pending++;
+	gpupipe_list_append(&lane->queued, &piece->link);
+	gpupipe_list_enlist(&copier->busy_lanes, &lane->busy_link);
+
+	/* A pipeline's chunks must be reported one by one. */
+	if (++lane->queued_count == GPUPIPE_KERNEL_COPIES ||
+	    (!span->on_device && span->len > GPUPIPE_BATCH_SMALL))
+		start_lane(copier, lane);
+}
+
+void gpupipe_copier_start(struct gpupipe_copier *copier, unsigned int depth)
+{
+	struct gpupipe_lane *lane;
+
+	gpupipe_list_foreach(&copier->busy_lanes, lane, busy_link) {
+		if (lane->queued_count && lane->running_count < depth)
+			start_lane(copier, lane);
+	}
+}
+
+/* Moves the pieces of a lane's finished batches to a list. */
+static void collect(struct gpupipe_lane *lane, struct gpupipe_list *finished)
+{
+	struct gpupipe_batch *batch;
+	struct gpupipe_piece *piece;
+
+	gpupipe_list_foreach_safe(&lane->running, batch, link) {
+		if (!gpupipe_batch_finished(lane, batch))
+			break;
+		gpupipe_list_foreach(&batch->pieces, piece, link) {
+			if (piece->err || batch->err)
+				piece->copy->err =
+					piece->err ? piece->err : batch->err;
+		}
+		gpupipe_list_splice(finished, &batch->pieces);
+		gpupipe_list_remove(&batch->link);
+		gpupipe_list_prepend(&lane->gpu->spare_batches, &batch->link);
+		lane->running_count--;
+	}
+	if (!lane->running_count && !lane->queued_count)
+		gpupipe_list_remove(&lane->busy_link);
+}
+
+bool gpupipe_copier_poll(struct gpupipe_copier *copier)
+{
+	struct gpupipe_list finished;
+	struct gpupipe_piece *piece;
+	struct gpupipe_lane *lane;
+
+	gpupipe_list_init(&finished);
+	gpupipe_list_foreach_safe(&copier->busy_lanes, lane, busy_link)
+		collect(lane, &finished);
+
+	gpupipe_list_foreach_safe(&finished, piece, link) {
+		struct gpupipe_copy *copy = piece->copy;
+
+		gpupipe_pool_put(&copier->pieces, piece);
+		if (!--copy->pending && copy->done)
+			copy->done(copy);
+	}
+	return !gpupipe_list_empty(&finished);
+}
+
+void gpupipe_copier_wait(struct gpupipe_copier *copier,
+			 const struct gpupipe_copy *copy)
+{
+	for (unsigned int spins = 1;
+	     copy ? copy->pending : gpupipe_copier_busy(copier); spins++) {
+		gpupipe_copier_start(copier, UINT_MAX);
+		gpupipe_copier_poll(copier);
+		if (spins > SPINS_BEFORE_YIELD)
+			sched_yield();
+	}
+}
+
+void gpupipe_copier_load_kernels(struct gpupipe_copier *copier)
+{
+	struct gpupipe_visit visit;
+	struct gpupipe_gpu *gpu;
+
+	copier->kernel_wanted = false;
+	gpupipe_list_foreach(&copier->gpus, gpu, link) {
+		if (gpu->kernel_tried || gpu->kernel_wishes < KERNEL_WISHES ||
+		    !gpupipe_context_may_block(&gpu->context) ||
+		    gpupipe_context_enter(&gpu->context, &visit))
+			continue;
+		gpu->kernel_tried = true;
+		gpupipe_kernel_load(&gpu->kernel);
+		gpupipe_context_leave(&visit);
+	}
+}

@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/*
+ * Asynchronous copies on streams of our own. Copies that are asked for while
+ * an earlier one runs go together, so a burst costs few calls and a lone copy
+ * waits for nothing.
+ */
+
+#ifndef GPUPIPE_GPU_COPIER_H
+#define GPUPIPE_GPU_COPIER_H
+
+#include "gpu/gpu.h"
+#include "util/pool.h"
+
+#define GPUPIPE_COPIER_SYNCED_IDS 256
+
+struct gpupipe_copier {
+	struct gpupipe_list gpus;
+	struct gpupipe_list busy_lanes;
+	struct gpupipe_pool pieces;
+	/* Some GPU has use for the kernel, and we may load it. */
+	bool kernel_wanted;
+	bool kernel_allowed;
+	uint64_t kernels;
+	/* Allocations that were asked to make their memory operations wait. */
+	uint64_t synced_ids[GPUPIPE_COPIER_SYNCED_IDS];
+};
+
+/* Any number of pieces, reported as one. */
+struct gpupipe_copy {
+	unsigned int pending;
+	int err;
+	/* Called from a poll, and only if a piece was accepted. */
+	void (*done)(struct gpupipe_copy *copy);
+};
+
+/* Memory of our own, at the other end of a copy. */
+struct gpupipe_span {
+	void *base;
+	size_t len;
+	bool on_device;
+	/* The context in which it is pinned or mapped, or NULL. */
+	const struct gpupipe_context *mapped_in;
+};
+
+static inline void gpupipe_copy_init(struct gpupipe_copy *copy,
+				     void (*done)(struct gpupipe_copy *copy))
+{
+	*copy = (struct gpupipe_copy){.done = done};
+}
+
+static inline bool gpupipe_copier_busy(const struct gpupipe_copier *copier)
+{
+	return !gpupipe_list_empty(&copier->busy_lanes);
+}
+
+int gpupipe_copier_open(bool kernel_allowed, struct gpupipe_copier **copier);
+void gpupipe_copier_close(struct gpupipe_copier *copier);
+
+/* Sets SYNC_MEMOPS on an allocation, once. */
+void gpupipe_copier_sync_memops(struct gpupipe_copier *copier,
+				struct gpupipe_gpu *gpu, const void *ptr,
+				const struct gpupipe_memory *memory);
+
+/* Queues a piece between the GPU's memory and a span; failure sets copy->err. */
+void gpupipe_copier_add(struct gpupipe_copier *copier, struct gpupipe_gpu *gpu,
+			struct gpupipe_copy *copy, void *device,
+			const struct gpupipe_span *span, bool into_span);
+
+/* Starts what is queued on lanes that have fewer than depth batches running. */
+void gpupipe_copier_start(struct gpupipe_copier *copier, unsigned int depth);
+
+/* Reports finished copies, and returns whether there were any. */
+bool gpupipe_copier_poll(struct gpupipe_copier *copier);
+
+/* Blocks until a copy is done or, given NULL, all are. */
+void gpupipe_copier_wait(struct gpupipe_copier *copier,
+			 const struct gpupipe_copy *copy);
+
+/* Loads the kernel where it is wanted, if that cannot stall anyone now. */
+void gpupipe_copier_load_kernels(struct gpupipe_copier *copier);
+
+#endif

@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <string.h>
+
+#include "gpu/context.h"
+#include "gpu/device.h"
+
+/* By number, since older toolkits lack the name. */
+#define ATTRIBUTE_MPS_ENABLED ((CUdevice_attribute) 133)
+
+/* An older driver refuses newer attributes, which then count as absent. */
+static int attribute(const struct gpupipe_device *device,
+		     CUdevice_attribute which)
+{
+	int value;
+
+	if (gpupipe_cuda.cuDeviceGetAttribute(&value, which, device->handle))
+		return 0;
+	return value;
+}
+
+static void query_names(struct gpupipe_device *device)
+{
+	CUuuid uuid;
+
+	if (gpupipe_cuda.cuDeviceGetUuid &&
+	    !gpupipe_cuda.cuDeviceGetUuid(&uuid, device->handle))
+		memcpy(device->uuid, uuid.bytes, sizeof(device->uuid));
+	if (gpupipe_cuda.cuDeviceGetPCIBusId &&
+	    gpupipe_cuda.cuDeviceGetPCIBusId(device->pci_bus_id,
+					     sizeof(device->pci_bus_id),
+					     device->handle))
+		device->pci_bus_id[0] = '\0';
+}
+
+int gpupipe_device_query(int ordinal, struct gpupipe_device *device)
+{
+	int ret;
+
+	memset(device, 0, sizeof(*device));
+	device->ordinal = ordinal;
+	ret = GPUPIPE_CUDA(cuDeviceGet, &device->handle, ordinal);
+	if (ret)
+		return ret;
+
+	query_names(device);
+	device->mps = attribute(device, ATTRIBUTE_MPS_ENABLED);
+	device->maps_host = attribute(
+		device,
+		CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM);
+	device->gpu_direct =
+		attribute(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED);
+	device->dmabuf =
+		gpupipe_cuda.cuMemGetHandleForAddressRange &&
+		attribute(device, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED);
+	device->orders_writes =
+		attribute(device,
+			  CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) >=
+		CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
+	device->flushes_writes =
+		gpupipe_cuda.cuFlushGPUDirectRDMAWrites &&
+		(attribute(device,
+			   CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS) &
+		 CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST);
+	return 0;
+}

@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <stdlib.h>
+#include <rdma/fi_errno.h>
+
+#include "gpu/gpu.h"
+#include "util/base.h"
+#include "util/log.h"
+
+/* A turn on an H100 or H200, until we have measured this device's. */
+#define FIRST_GUESS_NS (150 * GPUPIPE_USEC)
+
+static bool owns(const struct gpupipe_gpu *gpu,
+		 const struct gpupipe_memory *memory)
+{
+	if (memory->context)
+		return memory->context == gpu->context.handle;
+	return gpu->retained && gpu->device.ordinal == memory->device;
+}
+
+static int find_context(struct gpupipe_gpu *gpu,
+			const struct gpupipe_memory *memory)
+{
+	CUcontext handle = memory->context;
+	int ret = gpupipe_device_query(memory->device, &gpu->device);
+
+	if (!ret && !handle) {
+		ret = GPUPIPE_CUDA(cuDevicePrimaryCtxRetain, &handle,
+				   gpu->device.handle);
+		gpu->retained = !ret;
+	}
+	if (!ret)
+		gpupipe_context_init(&gpu->context, handle);
+	return ret;
+}
+
+static int open_gpu(struct gpupipe_list *gpus,
+		    const struct gpupipe_memory *memory,
+		    struct gpupipe_gpu **opened)
+{
+	struct gpupipe_gpu *gpu = calloc(1, sizeof(*gpu));
+	int ret;
+
+	if (!gpu)
+		return -FI_ENOMEM;
+	ret = find_context(gpu, memory);
+	if (ret) {
+		free(gpu);
+		return ret;
+	}
+
+	for (int i = 0; i < GPUPIPE_DIRECTIONS; i++) {
+		struct gpupipe_lane *lane = &gpu->lanes[i];
+
+		lane->gpu = gpu;
+		lane->direction = (enum gpupipe_direction) i;
+		gpupipe_list_init(&lane->queued);
+		gpupipe_list_init(&lane->running);
+		gpupipe_list_init(&lane->busy_link);
+	}
+	gpupipe_list_init(&gpu->spare_batches);
+	gpu->lone_copy_ns = FIRST_GUESS_NS;
+	gpupipe_list_append(gpus, &gpu->link);
+	GPUPIPE_INFO(FI_LOG_DOMAIN, "first transfer on device %d (%s), MPS %s",
+		     gpu->device.ordinal, gpu->device.pci_bus_id,
+		     gpu->device.mps ? "on" : "off");
+	*opened = gpu;
+	return 0;
+}
+
+int gpupipe_gpu_get(struct gpupipe_list *gpus,
+		    const struct gpupipe_memory *memory,
+		    struct gpupipe_gpu **found)
+{
+	struct gpupipe_gpu *gpu;
+
+	gpupipe_list_foreach(gpus, gpu, link) {
+		if (gpu->gone || !owns(gpu, memory))
+			continue;
+		gpu->gone = !gpupipe_context_alive(&gpu->context);
+		if (!gpu->gone) {
+			*found = gpu;
+			return 0;
+		}
+	}
+	return open_gpu(gpus, memory, found);
+}
+
+void gpupipe_gpu_close(struct gpupipe_gpu *gpu)
+{
+	struct gpupipe_visit visit;
+
+	if (!gpupipe_context_enter(&gpu->context, &visit)) {
+		for (int i = 0; i < GPUPIPE_DIRECTIONS; i++) {
+			if (gpu->lanes[i].stream)
+				GPUPIPE_CUDA(cuStreamDestroy,
+					     gpu->lanes[i].stream);
+		}
+		gpupipe_kernel_unload(&gpu->kernel);
+		gpupipe_context_leave(&visit);
+	}
+	if (gpu->retained)
+		gpupipe_cuda.cuDevicePrimaryCtxRelease(gpu->device.handle);
+	gpupipe_list_remove(&gpu->link);
+	free(gpu);
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* A kernel that does many copies for the price of one launch. */
+
+#ifndef GPUPIPE_GPU_KERNEL_H
+#define GPUPIPE_GPU_KERNEL_H
+
+#include <stdint.h>
+
+#include "gpu/context.h"
+
+#define GPUPIPE_KERNEL_COPIES 128
+
+struct gpupipe_kernel {
+	CUmodule module;
+	/* NULL until loaded. */
+	CUfunction function;
+};
+
+/* The kernel's one parameter is an array of these. */
+struct gpupipe_kernel_copy {
+	uint64_t to;
+	uint64_t from;
+	uint64_t len;
+};
+
+/* All three run in the current context. These two wait for other kernels. */
+int gpupipe_kernel_load(struct gpupipe_kernel *kernel);
+void gpupipe_kernel_unload(struct gpupipe_kernel *kernel);
+
+int gpupipe_kernel_launch(const struct gpupipe_kernel *kernel, CUstream stream,
+			  struct gpupipe_kernel_copy copies[GPUPIPE_KERNEL_COPIES],
+			  unsigned int count);
+
+#endif

@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <string.h>
+#include <rdma/fi_errno.h>
+
+#include "gpu/memory.h"
+#include "gpu/pointer.h"
+
+/* Evaluates to the result of entering the context, or else of the expression. */
+#define IN_CONTEXT(context, expression)                              \
+	({                                                           \
+		struct gpupipe_visit visit_;                         \
+		int ret_ = gpupipe_context_enter(context, &visit_);  \
+		if (!ret_) {                                         \
+			ret_ = (expression);                         \
+			gpupipe_context_leave(&visit_);              \
+		}                                                    \
+		ret_;                                                \
+	})
+
+/* The caller logs a refusal, with the size and the setting that helps. */
+static int pin(void *base, size_t size)
+{
+	CUresult result = gpupipe_cuda.cuMemHostRegister(
+		base, size,
+		CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+
+	if (result == CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED)
+		return -FI_EALREADY;
+	return result ? -FI_ENOMEM : 0;
+}
+
+int gpupipe_gpu_pin(const struct gpupipe_context *context, void *base,
+		    size_t size)
+{
+	return IN_CONTEXT(context, pin(base, size));
+}
+
+static int unpin(void *base)
+{
+	CUresult result = gpupipe_cuda.cuMemHostUnregister(base);
+
+	if (!result || result == CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED)
+		return 0;
+	return gpupipe_cuda_failed(result, "cuMemHostUnregister");
+}
+
+int gpupipe_gpu_unpin(const struct gpupipe_context *context, void *base)
+{
+	int ret = IN_CONTEXT(context, unpin(base));
+
+	/* A pin that outlives its memory corrupts the next user: try again. */
+	if (ret && ret != -FI_ESHUTDOWN)
+		ret = IN_CONTEXT(context, unpin(base));
+	return ret == -FI_ESHUTDOWN ? 0 : ret;
+}
+
+int gpupipe_gpu_alloc(const struct gpupipe_context *context, size_t size,
+		      char **base)
+{
+	CUdeviceptr address = 0;
+	int ret = IN_CONTEXT(context, GPUPIPE_CUDA(cuMemAlloc, &address, size));
+
+	if (!ret)
+		*base = (char *) address;
+	return ret;
+}
+
+void gpupipe_gpu_free(const struct gpupipe_context *context, char *base)
+{
+	IN_CONTEXT(context, GPUPIPE_CUDA(cuMemFree, (CUdeviceptr) base));
+}
+
+int gpupipe_gpu_export(const struct gpupipe_context *context, CUdeviceptr base,
+		       uint8_t handle[GPUPIPE_IPC_HANDLE_BYTES])
+{
+	CUipcMemHandle exported = {0};
+	int ret;
+
+	if (!gpupipe_cuda.cuIpcGetMemHandle)
+		return -FI_ENOSYS;
+	ret = IN_CONTEXT(context,
+			 GPUPIPE_CUDA(cuIpcGetMemHandle, &exported, base));
+	if (!ret)
+		memcpy(handle, &exported, sizeof(exported));
+	return ret;
+}
+
+int gpupipe_gpu_import(const struct gpupipe_context *context,
+		       const uint8_t handle[GPUPIPE_IPC_HANDLE_BYTES],
+		       char **base, size_t *size)
+{
+	struct gpupipe_memory memory;
+	CUdeviceptr address = 0;
+	CUipcMemHandle exported;
+	int ret;
+
+	if (!gpupipe_cuda.cuIpcOpenMemHandle ||
+	    !gpupipe_cuda.cuIpcCloseMemHandle)
+		return -FI_ENOSYS;
+	memcpy(&exported, handle, sizeof(exported));
+	ret = IN_CONTEXT(context,
+			 GPUPIPE_CUDA(cuIpcOpenMemHandle, &address, exported,
+				      CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
+	if (ret)
+		return ret;
+
+	/* The size is the driver's word, not the peer's. */
+	*base = (char *) address;
+	*size = 0;
+	if (!gpupipe_pointer_query(*base, &memory) &&
+	    memory.kind == GPUPIPE_MEMORY_DEVICE)
+		*size = memory.base + memory.size - address;
+	return 0;
+}
+
+void gpupipe_gpu_unimport(const struct gpupipe_context *context, char *base)
+{
+	IN_CONTEXT(context,
+		   GPUPIPE_CUDA(cuIpcCloseMemHandle, (CUdeviceptr) base));
+}
+
+int gpupipe_gpu_dmabuf(const struct gpupipe_context *context, CUdeviceptr base,
+		       size_t size, int *fd)
+{
+	return IN_CONTEXT(context,
+			  GPUPIPE_CUDA(cuMemGetHandleForAddressRange, fd, base,
+				       size,
+				       CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0));
+}
+
+void gpupipe_gpu_sync_memops(const struct gpupipe_context *context,
+			     const void *ptr)
+{
+	unsigned int on = 1;
+
+	IN_CONTEXT(context, (int) gpupipe_cuda.cuPointerSetAttribute(
+				    &on, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
+				    (CUdeviceptr) ptr));
+}
+
+int gpupipe_gpu_flush(const struct gpupipe_context *context)
+{
+	if (!gpupipe_cuda.cuFlushGPUDirectRDMAWrites)
+		return -FI_EOPNOTSUPP;
+	return IN_CONTEXT(
+		context,
+		GPUPIPE_CUDA(cuFlushGPUDirectRDMAWrites,
+			     CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
+			     CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER));
+}

@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <rdma/fi_errno.h>
+
+#include "mem/block.h"
+
+#define HUGE_PAGE (2 * GPUPIPE_MIB)
+
+/*
+ * A memfd has no name that a killed process could leave behind, and takes no
+ * room in /dev/shm. Sealed, it cannot shrink under a peer's mapping.
+ */
+static void *map_shareable(struct gpupipe_block *block)
+{
+	int fd = memfd_create("ofi_gpupipe", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	void *base = MAP_FAILED;
+	struct stat status;
+
+	if (fd < 0)
+		return MAP_FAILED;
+	if (!ftruncate(fd, (off_t) block->size) &&
+	    !fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) &&
+	    !fstat(fd, &status))
+		base = mmap(NULL, block->size, PROT_READ | PROT_WRITE,
+			    MAP_SHARED, fd, 0);
+	if (base == MAP_FAILED) {
+		close(fd);
+		return MAP_FAILED;
+	}
+	block->fd = fd;
+	block->inode = status.st_ino;
+	return base;
+}
+
+int gpupipe_block_open(struct gpupipe_block *block, size_t size,
+		       uint64_t access, bool shareable)
+{
+	void *base = MAP_FAILED;
+
+	memset(block, 0, sizeof(*block));
+	block->size = gpupipe_round_up(size, (size_t) getpagesize());
+	block->access = access;
+	block->fd = -1;
+	if (shareable)
+		base = map_shareable(block);
+	if (base == MAP_FAILED)
+		base = mmap(NULL, block->size, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (base == MAP_FAILED)
+		return -FI_ENOMEM;
+
+	/* Staging is used whole; packet buffers mostly are not. */
+	if (size % HUGE_PAGE == 0)
+		madvise(base, block->size, MADV_HUGEPAGE);
+	block->base = base;
+	return 0;
+}
+
+void gpupipe_block_close(struct gpupipe_block *block)
+{
+	for (int i = 0; i < GPUPIPE_SLOTS; i++)
+		gpupipe_core_mr_close(&block->mrs[i]);
+	/* Better leaked than reused under a stale pin. */
+	if (gpupipe_pin_release(&block->pin))
+		munmap(block->base, block->size);
+	if (block->fd >= 0)
+		close(block->fd);
+}
+
+int gpupipe_block_mr(struct gpupipe_block *block, struct gpupipe_rail *rail,
+		     const struct gpupipe_core_mr **mr)
+{
+	struct gpupipe_core_mr *own = &block->mrs[rail->slot];
+	struct gpupipe_mr_request request = {
+		.base = block->base,
+		.len = block->size,
+		.access = block->access,
+	};
+
+	if (!rail->nic->reports_writes)
+		request.access &= ~FI_REMOTE_WRITE;
+	*mr = own;
+	return own->fid ? 0 : gpupipe_rail_register(rail, &request, own);
+}

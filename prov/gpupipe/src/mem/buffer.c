@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <limits.h>
+#include <rdma/fi_errno.h>
+
+#include "mem/buffer.h"
+#include "util/base.h"
+#include "util/log.h"
+
+static bool on_host(const struct gpupipe_segment *segment)
+{
+	return segment->memory.kind == GPUPIPE_MEMORY_HOST;
+}
+
+/* VMM memory may go on into the next reservation, so it is not checked. */
+static bool overruns(const struct gpupipe_segment *segment)
+{
+	const struct gpupipe_memory *memory = &segment->memory;
+
+	return memory->context &&
+	       !gpupipe_within((uintptr_t) segment->base - memory->base,
+			       segment->len, memory->size);
+}
+
+static int classify(struct gpupipe_segment *segment)
+{
+	int ret = gpupipe_pointer_query(segment->base, &segment->memory);
+
+	segment->remembered = false;
+	if (ret || on_host(segment) || !overruns(segment))
+		return ret;
+	GPUPIPE_WARN_ONCE(FI_LOG_EP_DATA,
+			  "%zu bytes at %p run past the end of their CUDA "
+			  "allocation",
+			  segment->len, (void *) segment->base);
+	return -FI_EINVAL;
+}
+
+int gpupipe_buffer_add(struct gpupipe_buffer *buffer, void *base, size_t len,
+		       const struct gpupipe_memory *known)
+{
+	struct gpupipe_segment *segment = &buffer->segments[buffer->count];
+	int ret = 0;
+
+	if (!len)
+		return 0;
+	if (len > SSIZE_MAX - buffer->len)
+		return -FI_EMSGSIZE;
+	segment->base = base;
+	segment->len = len;
+	segment->remembered = true;
+	if (known)
+		segment->memory = *known;
+	else
+		ret = classify(segment);
+	if (ret)
+		return ret;
+
+	buffer->count++;
+	buffer->len += len;
+	buffer->has_device |= !on_host(segment);
+	return 0;
+}
+
+void gpupipe_buffer_add_host(struct gpupipe_buffer *buffer, void *base,
+			     size_t len)
+{
+	static const struct gpupipe_memory host = {GPUPIPE_MEMORY_HOST};
+
+	gpupipe_buffer_add(buffer, base, len, &host);
+}
+
+int gpupipe_segment_refresh(struct gpupipe_segment *segment)
+{
+	struct gpupipe_segment fresh = *segment;
+	int ret;
+
+	if (!segment->remembered)
+		return 0;
+	ret = classify(&fresh);
+	if (!ret && fresh.memory.kind != segment->memory.kind)
+		ret = -FI_EINVAL;
+	if (!ret)
+		*segment = fresh;
+	return ret;
+}
+
+int gpupipe_buffer_prepare(struct gpupipe_buffer *buffer,
+			   struct gpupipe_copier *copier, bool sync_memops,
+			   struct gpupipe_gpu **gpu)
+{
+	*gpu = NULL;
+	for (unsigned int i = 0; i < buffer->count; i++) {
+		struct gpupipe_segment *segment = &buffer->segments[i];
+		int ret;
+
+		if (on_host(segment))
+			continue;
+		ret = gpupipe_gpu_get(&copier->gpus, &segment->memory,
+				      &segment->gpu);
+		if (ret)
+			return ret;
+		if (sync_memops)
+			gpupipe_copier_sync_memops(copier, segment->gpu,
+						   segment->base,
+						   &segment->memory);
+		if (!*gpu)
+			*gpu = segment->gpu;
+	}
+	return 0;
+}
+
+enum gpupipe_memory_kind gpupipe_buffer_kind(const struct gpupipe_buffer *buffer)
+{
+	if (!buffer->has_device)
+		return GPUPIPE_MEMORY_HOST;
+	for (unsigned int i = 0; i < buffer->count; i++) {
+		const struct gpupipe_segment *segment = &buffer->segments[i];
+
+		if (segment->memory.kind != GPUPIPE_MEMORY_DEVICE ||
+		    segment->gpu != buffer->segments[0].gpu)
+			return GPUPIPE_MEMORY_MANAGED;
+	}
+	return GPUPIPE_MEMORY_DEVICE;
+}
+
+size_t gpupipe_buffer_device_bytes(const struct gpupipe_buffer *buffer,
+				   size_t len)
+{
+	size_t total = 0;
+
+	for (unsigned int i = 0; i < buffer->count; i++) {
+		size_t part = gpupipe_min(len, buffer->segments[i].len);
+
+		if (!on_host(&buffer->segments[i]))
+			total += part;
+		len -= part;
+	}
+	return total;
+}
+
+void gpupipe_buffer_copy(const struct gpupipe_buffer *buffer, size_t offset,
+			 const struct gpupipe_span *span, bool into_span,
+			 struct gpupipe_copier *copier,
+			 struct gpupipe_copy *copy)
+{
+	struct gpupipe_span part = *span;
+	size_t left = span->len;
+
+	for (const struct gpupipe_segment *segment = buffer->segments; left;
+	     segment++) {
+		char *user;
+
+		if (offset >= segment->len) {
+			offset -= segment->len;
+			continue;
+		}
+		user = segment->base + offset;
+		part.len = gpupipe_min(left, segment->len - offset);
+		if (!on_host(segment))
+			gpupipe_copier_add(copier, segment->gpu, copy, user,
+					   &part, into_span);
+		else if (into_span)
+			memcpy(part.base, user, part.len);
+		else
+			memcpy(user, part.base, part.len);
+		part.base = (char *) part.base + part.len;
+		left -= part.len;
+		offset = 0;
+	}
+}

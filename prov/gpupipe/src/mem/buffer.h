@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* The consumer's buffers, each known to be host or device memory. */
+
+#ifndef GPUPIPE_MEM_BUFFER_H
+#define GPUPIPE_MEM_BUFFER_H
+
+#include <string.h>
+
+#include "gpu/copier.h"
+
+#define GPUPIPE_SEGMENT_MAX 4
+
+struct gpupipe_segment {
+	char *base;
+	size_t len;
+	struct gpupipe_memory memory;
+	/* memory comes from a region, and its buffer id may be out of date. */
+	bool remembered;
+	/* Set on device memory by gpupipe_buffer_prepare(). */
+	struct gpupipe_gpu *gpu;
+};
+
+/* No segment is empty. */
+struct gpupipe_buffer {
+	size_t len;
+	unsigned int count;
+	bool has_device;
+	struct gpupipe_segment segments[GPUPIPE_SEGMENT_MAX];
+};
+
+static inline void gpupipe_buffer_init(struct gpupipe_buffer *buffer)
+{
+	buffer->len = 0;
+	buffer->count = 0;
+	buffer->has_device = false;
+}
+
+/* Appends a range. Without known, asks the driver what it is. */
+int gpupipe_buffer_add(struct gpupipe_buffer *buffer, void *base, size_t len,
+		       const struct gpupipe_memory *known);
+
+/* Appends memory of our own. */
+void gpupipe_buffer_add_host(struct gpupipe_buffer *buffer, void *base,
+			     size_t len);
+
+/* Finds the GPU of each device segment. Gives the first, or NULL. */
+int gpupipe_buffer_prepare(struct gpupipe_buffer *buffer,
+			   struct gpupipe_copier *copier, bool sync_memops,
+			   struct gpupipe_gpu **gpu);
+
+/* DEVICE if all of it is on one GPU, HOST if none is on any, else MANAGED. */
+enum gpupipe_memory_kind gpupipe_buffer_kind(const struct gpupipe_buffer *buffer);
+
+/* How many of its first len bytes are not host memory. */
+size_t gpupipe_buffer_device_bytes(const struct gpupipe_buffer *buffer,
+				   size_t len);
+
+/*
+ * Copies between a prepared buffer, from offset on, and a span. Host segments
+ * are done on return; the others are pending in copy.
+ */
+void gpupipe_buffer_copy(const struct gpupipe_buffer *buffer, size_t offset,
+			 const struct gpupipe_span *span, bool into_span,
+			 struct gpupipe_copier *copier,
+			 struct gpupipe_copy *copy);
+
+/* Brings a device segment's buffer id up to date. */
+int gpupipe_segment_refresh(struct gpupipe_segment *segment);
+
+#endif

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/*
+ * Other processes' memory, mapped into ours: device allocations by CUDA IPC,
+ * and host staging by its file. The cache serves the whole process. Unmapping
+ * waits for running kernels, so it is done only by a trim.
+ */
+
+#ifndef GPUPIPE_MEM_IMPORT_H
+#define GPUPIPE_MEM_IMPORT_H
+
+#include "gpu/copier.h"
+#include "gpu/memory.h"
+#include "mem/pin.h"
+#include "util/hash.h"
+#include "util/identity.h"
+
+#define GPUPIPE_IMPORT_MAX 4096
+
+struct gpupipe_import {
+	struct gpupipe_import_key {
+		uint64_t process;
+		/* A buffer id, or a file's inode. */
+		uint64_t id;
+		/* Zeroed for host memory. */
+		struct gpupipe_context context;
+	} key;
+	char *base;
+	size_t size;
+	struct gpupipe_pin pin;
+	unsigned int users;
+	bool unwanted;
+	struct gpupipe_list lru_link;
+	UT_hash_handle hh;
+};
+
+struct gpupipe_import_counts {
+	uint64_t opens;
+	uint64_t closes;
+	uint64_t bytes;
+};
+
+/*
+ * -FI_ENOSPC means that the cache is full for now, and any other error that
+ * the handle will not open.
+ */
+int gpupipe_import_device(const struct gpupipe_identity *owner, uint64_t id,
+			  const uint8_t handle[GPUPIPE_IPC_HANDLE_BYTES],
+			  size_t size, const struct gpupipe_gpu *gpu,
+			  size_t cache_size, struct gpupipe_import **import);
+
+/* With a gpu, the mapping is pinned too. */
+int gpupipe_import_host(const struct gpupipe_identity *owner, uint64_t inode,
+			int fd, const struct gpupipe_gpu *gpu,
+			struct gpupipe_import **import);
+
+struct gpupipe_span gpupipe_import_span(const struct gpupipe_import *import,
+					size_t offset, size_t len);
+
+/* With uncached, a device mapping that nobody else uses is closed at once. */
+void gpupipe_import_put(struct gpupipe_import *import, bool uncached);
+
+/* Marks one allocation of a process for closing or, with id 0, all it shares. */
+void gpupipe_imports_revoke(uint64_t process, uint64_t id);
+
+bool gpupipe_imports_untidy(void);
+
+/* Closes what is marked, if that cannot stall anyone. */
+void gpupipe_imports_trim(void);
+
+/* Closes all that is not in use, stall or not. */
+void gpupipe_imports_flush(void);
+
+struct gpupipe_import_counts gpupipe_imports_count(void);
+
+#endif

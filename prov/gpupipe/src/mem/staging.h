@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/*
+ * The memory that chunks pass through. A pool grows by slabs as traffic needs
+ * them, and hands out its lowest free range, so that what is used stays warm.
+ */
+
+#ifndef GPUPIPE_MEM_STAGING_H
+#define GPUPIPE_MEM_STAGING_H
+
+#include "gpu/copier.h"
+#include "gpu/memory.h"
+#include "mem/block.h"
+
+#define GPUPIPE_RING_SIZE (64 * GPUPIPE_MIB)
+
+/* Each has its own reserve, so that none can wait for another. */
+enum gpupipe_reserve {
+	GPUPIPE_RESERVE_SEND,
+	GPUPIPE_RESERVE_RECEIVE,
+	/* For first chunks, staged before their message is matched. */
+	GPUPIPE_RESERVE_EARLY,
+	/* Device memory that can be exported, for memory that cannot. */
+	GPUPIPE_RESERVE_RING,
+	GPUPIPE_RESERVES,
+};
+
+struct gpupipe_slab {
+	struct gpupipe_list link;
+	struct gpupipe_staging *pool;
+	/* One bit for each 64th of the slab. */
+	uint64_t used;
+	/* Of the ring's slab, only base and size. */
+	struct gpupipe_block block;
+};
+
+struct gpupipe_staging {
+	enum gpupipe_reserve reserve;
+	struct gpupipe_list slabs;
+	size_t slab_size;
+	size_t slab_count;
+	size_t slab_max;
+	/* The setting that caps the process. */
+	size_t cap;
+	bool shareable;
+
+	/* Of the ring. */
+	struct gpupipe_context context;
+	uint64_t buffer_id;
+	uint8_t handle[GPUPIPE_IPC_HANDLE_BYTES];
+	bool refused;
+};
+
+struct gpupipe_slot {
+	/* NULL for no slot. */
+	struct gpupipe_slab *slab;
+	char *base;
+	size_t size;
+	uint64_t bits;
+};
+
+void gpupipe_staging_init(struct gpupipe_staging *pool,
+			  enum gpupipe_reserve reserve, size_t staging_size,
+			  bool shareable);
+void gpupipe_staging_cleanup(struct gpupipe_staging *pool);
+
+static inline size_t gpupipe_staging_capacity(const struct gpupipe_staging *pool)
+{
+	return pool->slab_size * pool->slab_max;
+}
+
+/* Makes the ring on this GPU, unless it exists; it serves one GPU only. */
+int gpupipe_staging_prepare_ring(struct gpupipe_staging *pool,
+				 const struct gpupipe_gpu *gpu);
+
+/* len is at most a slab. -FI_EAGAIN means that a slot must come back first. */
+int gpupipe_staging_get(struct gpupipe_staging *pool, size_t len,
+			struct gpupipe_slot *slot);
+void gpupipe_staging_put(struct gpupipe_slot *slot);
+
+/* Pins the slot's slab if nobody has tried to. False if that is refused. */
+bool gpupipe_slot_pin(const struct gpupipe_slot *slot,
+		      const struct gpupipe_gpu *gpu);
+struct gpupipe_span gpupipe_slot_span(const struct gpupipe_slot *slot,
+				      size_t len);
+
+#endif

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* The buffers that are always posted to the core, for packets to land in. */
+
+#ifndef GPUPIPE_PROTO_INBOX_H
+#define GPUPIPE_PROTO_INBOX_H
+
+#include "proto/state.h"
+
+struct gpupipe_inbuf {
+	struct gpupipe_core_op op;
+	struct gpupipe_inbox *inbox;
+	struct gpupipe_list link;
+	char *data;
+	unsigned int users;
+};
+
+/* inbuf may be NULL; packet is aligned to 8 bytes. */
+typedef void (*gpupipe_packet_fn)(struct gpupipe_transport *transport, const void *packet, size_t len, struct gpupipe_inbuf *inbuf);
+
+struct gpupipe_inbox {
+	struct gpupipe_channel *channel;
+	gpupipe_packet_fn arrived;
+	struct gpupipe_block block;
+	void *desc;
+	size_t stride;
+	unsigned int count;
+	/* Buffers that a GPU is still copying out of. */
+	unsigned int lent;
+	struct gpupipe_list unposted;
+	struct gpupipe_inbuf buffers[];
+};
+
+int gpupipe_inbox_open(struct gpupipe_channel *channel, gpupipe_packet_fn arrived);
+/* After its rail is closed. */
+void gpupipe_inbox_close(struct gpupipe_inbox *inbox);
+
+/* Posts the buffers that have come back. */
+int gpupipe_inbox_refill(struct gpupipe_inbox *inbox);
+
+/* Keeps a buffer past its callback, unless control traffic needs it. */
+bool gpupipe_inbuf_borrow(struct gpupipe_inbuf *inbuf);
+void gpupipe_inbuf_return(struct gpupipe_inbuf *inbuf);
+
+#endif

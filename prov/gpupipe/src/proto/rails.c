@@ -1,0 +1,322 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <stdlib.h>
+
+#include "core/choose.h"
+#include "core/local.h"
+#include "proto/inbox.h"
+#include "proto/link.h"
+#include "proto/outbox.h"
+#include "proto/rails.h"
+#include "proto/sleep.h"
+#include "proto/xfer/sink.h"
+#include "util/log.h"
+
+#define DRAIN_POLLS 1024
+
+static void written(struct gpupipe_rail *rail, uint32_t data)
+{
+	gpupipe_sink_written(gpupipe_container(rail, struct gpupipe_channel, rail), data);
+}
+
+static int enable(struct gpupipe_channel *channel)
+{
+	struct gpupipe_transport *transport = channel->transport;
+	struct gpupipe_rail *rail = &channel->rail;
+	int ret = gpupipe_rail_enable(rail, transport->domain->sleeps);
+
+	rail->written = written;
+	if (!ret && (!rail->slot || rail->slot == GPUPIPE_SLOT_LOCAL))
+		ret = gpupipe_inbox_open(channel, gpupipe_link_receive);
+	if (ret)
+		return ret;
+	gpupipe_sleep_watch(transport->domain, rail);
+	transport->channels[rail->slot] = channel;
+	transport->open_slots |= GPUPIPE_SLOT_BIT(rail->slot);
+	return 0;
+}
+
+static void free_channel(struct gpupipe_channel *channel)
+{
+	if (channel->inbox)
+		gpupipe_inbox_close(channel->inbox);
+	if (channel->rail.slot)
+		gpupipe_nic_close(channel->rail.nic);
+	free(channel);
+}
+
+int gpupipe_rails_open(struct gpupipe_transport *transport, const struct fi_info *info)
+{
+	struct gpupipe_channel *channel = calloc(1, sizeof(*channel));
+	struct fi_info *core;
+	int ret = channel ? gpupipe_core_info(info, 0, &core) : -FI_ENOMEM;
+
+	if (!ret) {
+		ret = gpupipe_rail_open(&channel->rail, transport->domain->nic, core, 0);
+		fi_freeinfo(core);
+	}
+	if (ret) {
+		free(channel);
+		return ret;
+	}
+	channel->transport = transport;
+	transport->channels[0] = channel;
+	transport->stripe_slots = 1;
+	return 0;
+}
+
+int gpupipe_rails_enable(struct gpupipe_transport *transport)
+{
+	struct gpupipe_channel *channel = transport->channels[0];
+	int ret = channel->inbox ? -FI_EOPBADSTATE : enable(channel);
+
+	if (ret)
+		return ret;
+	transport->name_len = sizeof(transport->name);
+	return gpupipe_rail_getname(&channel->rail, transport->name, &transport->name_len);
+}
+
+void gpupipe_rails_close(struct gpupipe_transport *transport)
+{
+	/* rxm over verbs crashes if it is closed with packets unread. */
+	gpupipe_slots_foreach(transport->open_slots, slot) {
+		struct gpupipe_rail *rail = &transport->channels[slot]->rail;
+
+		for (int i = 0; i < DRAIN_POLLS && gpupipe_rail_poll(rail); i++)
+			;
+	}
+	gpupipe_slots_foreach(transport->open_slots | 1, slot) {
+		struct gpupipe_rail *rail = &transport->channels[slot]->rail;
+
+		gpupipe_sleep_unwatch(transport->domain, rail);
+		gpupipe_rail_close(rail);
+	}
+	if (transport->channels[GPUPIPE_SLOT_LOCAL])
+		gpupipe_local_sweep();
+}
+
+void gpupipe_rails_free(struct gpupipe_transport *transport)
+{
+	gpupipe_slots_foreach(transport->open_slots | 1, slot)
+		free_channel(transport->channels[slot]);
+}
+
+/* Takes info over; without one, opens the shared-memory rail. */
+static int add_rail(struct gpupipe_transport *transport, unsigned int slot, struct fi_info *info)
+{
+	struct gpupipe_channel *channel = calloc(1, sizeof(*channel));
+	int ret;
+
+	if (!channel) {
+		fi_freeinfo(info);
+		return -FI_ENOMEM;
+	}
+	ret = info ? gpupipe_rail_open_own(&channel->rail, info, slot) : gpupipe_local_open(&channel->rail, slot);
+	if (ret) {
+		free(channel);
+		return ret;
+	}
+	channel->transport = transport;
+	ret = enable(channel);
+	if (ret) {
+		gpupipe_rail_close(&channel->rail);
+		free_channel(channel);
+	}
+	return ret;
+}
+
+static bool first_try(struct gpupipe_transport *transport, unsigned int slot)
+{
+	bool first = !(transport->tried_slots & GPUPIPE_SLOT_BIT(slot));
+
+	transport->tried_slots |= GPUPIPE_SLOT_BIT(slot);
+	return first && !transport->closing;
+}
+
+void gpupipe_rails_open_local(struct gpupipe_transport *transport)
+{
+	int ret;
+
+	if (!first_try(transport, GPUPIPE_SLOT_LOCAL) || transport->domain->nic->is_shm)
+		return;
+	ret = add_rail(transport, GPUPIPE_SLOT_LOCAL, NULL);
+	if (!ret)
+		return;
+	gpupipe_fell_back(transport, GPUPIPE_FALLBACK_LOCAL_RAIL);
+	GPUPIPE_WARN_ONCE(FI_LOG_EP_CTRL, "no shared-memory rail (%s), so peers on this host go through the core; is there room in /dev/shm?", fi_strerror(-ret));
+}
+
+static void leave_out(struct gpupipe_transport *transport, const char *name, int err)
+{
+	gpupipe_fell_back(transport, GPUPIPE_FALLBACK_RAIL);
+	GPUPIPE_WARN(FI_LOG_EP_CTRL, "FI_OFI_GPUPIPE_RAILS: leaving out %s: %s", name, fi_strerror(-err));
+}
+
+static void add_stripe(struct gpupipe_transport *transport, const char *name)
+{
+	const struct fi_info *first = transport->domain->nic->info;
+	unsigned int slot = (unsigned int) __builtin_ctz(~transport->open_slots);
+	struct fi_info *info;
+	int ret = -FI_ENOSPC;
+
+	if (!strcmp(name, first->domain_attr->name)) {
+		transport->stripe_slots |= 1;
+		return;
+	}
+	if (slot < GPUPIPE_RAIL_MAX)
+		ret = gpupipe_core_sibling(first, name, 0, &info);
+	if (!ret)
+		ret = add_rail(transport, slot, info);
+	if (ret)
+		leave_out(transport, name, ret);
+	else
+		transport->stripe_slots |= GPUPIPE_SLOT_BIT(slot);
+}
+
+/* At the first bulk transfer, when we may know which GPU to be near. */
+void gpupipe_rails_open_stripes(struct gpupipe_transport *transport)
+{
+	const struct gpupipe_rail_setting *wanted = &gpupipe_settings_of(transport)->rails;
+	struct gpupipe_rail_setting chosen;
+
+	if ((!wanted->named && wanted->count < 2) || !first_try(transport, 1))
+		return;
+	chosen = *wanted;
+	if (!wanted->named)
+		gpupipe_core_nearest(transport->domain->nic->info, transport->gpu ? transport->gpu->device.pci_bus_id : NULL, &chosen);
+	if (chosen.count < wanted->count)
+		leave_out(transport, "some of the rails", -FI_ENODEV);
+
+	transport->stripe_slots = 0;
+	for (size_t i = 0; i < chosen.count; i++)
+		add_stripe(transport, chosen.names[i]);
+	if (!transport->stripe_slots)
+		transport->stripe_slots = 1;
+}
+
+/* An FI_HMEM endpoint may itself use CUDA, so it is a rail of its own. */
+static void open_device_rail(struct gpupipe_transport *transport, const struct gpupipe_gpu *gpu)
+{
+	const struct fi_info *nearest = NULL;
+	enum gpupipe_distance least = GPUPIPE_DISTANCE_UNKNOWN;
+	struct fi_info *info;
+
+	gpupipe_slots_foreach(transport->stripe_slots, slot) {
+		const struct fi_info *nic = transport->channels[slot]->rail.nic->info;
+		enum gpupipe_distance distance = gpupipe_topology_distance(gpu->device.pci_bus_id, nic);
+
+		if (!nearest || distance < least) {
+			nearest = nic;
+			least = distance;
+		}
+	}
+	if (nearest && !gpupipe_core_sibling(nearest, nearest->domain_attr->name, FI_HMEM, &info))
+		add_rail(transport, GPUPIPE_SLOT_DEVICE, info);
+}
+
+/* Says what stands in the way of GPUDirect, if anything does. */
+static const char *weigh(struct gpupipe_transport *transport, const struct gpupipe_gpu *gpu, bool insist)
+{
+	struct gpupipe_channel **channel = &transport->channels[GPUPIPE_SLOT_DEVICE];
+
+	if (!transport->domain->nic->does_dma)
+		return "the core does no DMA";
+	if (!gpu->device.gpu_direct && !insist)
+		return "the GPU does not support it";
+	gpupipe_rails_open_stripes(transport);
+	if (first_try(transport, GPUPIPE_SLOT_DEVICE))
+		open_device_rail(transport, gpu);
+	if (!*channel)
+		return "the core opens no FI_HMEM endpoint";
+	if (!insist && gpupipe_topology_distance(gpu->device.pci_bus_id, (*channel)->rail.nic->info) == GPUPIPE_DISTANCE_FAR)
+		return "the NIC is too far from the GPU";
+	return NULL;
+}
+
+bool gpupipe_rails_reach(struct gpupipe_transport *transport, const struct gpupipe_gpu *gpu)
+{
+	enum gpupipe_gpu_direct mode = gpupipe_settings_of(transport)->gpu_direct;
+	const char *obstacle;
+
+	if (mode == GPUPIPE_GPU_DIRECT_OFF)
+		return false;
+	if (transport->weighed_gpu == gpu)
+		return transport->gpu_direct;
+
+	obstacle = weigh(transport, gpu, mode == GPUPIPE_GPU_DIRECT_ON);
+	transport->weighed_gpu = gpu;
+	transport->gpu_direct = !obstacle;
+	if (obstacle && mode == GPUPIPE_GPU_DIRECT_ON)
+		GPUPIPE_WARN_ONCE(FI_LOG_EP_CTRL, "FI_OFI_GPUPIPE_GPU_DIRECT is on, but %s", obstacle);
+	if (obstacle && (mode == GPUPIPE_GPU_DIRECT_ON || transport->domain->nic->does_dma))
+		gpupipe_fell_back(transport, GPUPIPE_FALLBACK_GPU_DIRECT);
+	return transport->gpu_direct;
+}
+
+void gpupipe_rails_tell(struct gpupipe_peer *peer)
+{
+	struct gpupipe_transport *transport = peer->transport;
+	unsigned int untold = transport->open_slots & ~peer->told_slots & ~1U;
+
+	if (!peer->local)
+		untold &= ~GPUPIPE_SLOT_BIT(GPUPIPE_SLOT_LOCAL);
+	peer->told_slots |= untold;
+	gpupipe_slots_foreach(untold, slot) {
+		struct {
+			struct gpupipe_wire_rail rail;
+			char name[GPUPIPE_NAME_MAX];
+		} body = {.rail.slot = (uint8_t) slot};
+		size_t len = sizeof(body.name);
+
+		if (gpupipe_rail_getname(&transport->channels[slot]->rail, body.name, &len))
+			gpupipe_peer_break(peer, -FI_EADDRNOTAVAIL);
+		else
+			gpupipe_outbox_control(peer, GPUPIPE_RECORD_RAIL, &body, sizeof(body.rail) + len, NULL);
+	}
+}
+
+int gpupipe_rails_learn(struct gpupipe_peer *peer, unsigned int slot, const void *name, size_t len)
+{
+	struct gpupipe_transport *transport = peer->transport;
+	bool local = slot == GPUPIPE_SLOT_LOCAL;
+
+	if (!slot || slot >= GPUPIPE_SLOTS || !len || len > GPUPIPE_NAME_MAX)
+		return -FI_EINVAL;
+	if (local && !(peer->local && transport->channels[slot] && gpupipe_local_reachable(name, len)))
+		return 0;
+	if (gpupipe_peer_add_rail(peer, slot, name, len))
+		gpupipe_peer_break(peer, -FI_ENOMEM);
+	else if (local)
+		gpupipe_list_enlist(&transport->knocking, &peer->knock_link);
+	return 0;
+}
+
+/* shm refuses packets until the peer has polled; traffic must not wait so. */
+void gpupipe_rails_knock(struct gpupipe_transport *transport)
+{
+	static const struct gpupipe_wire_packet knock = {.version = GPUPIPE_WIRE_VERSION, .flags = GPUPIPE_PACKET_KNOCK};
+	struct gpupipe_peer *peer;
+
+	gpupipe_list_foreach_safe(&transport->knocking, peer, knock_link) {
+		fi_addr_t addr;
+		int ret = gpupipe_peer_route(peer, GPUPIPE_SLOT_LOCAL, GPUPIPE_SLOT_LOCAL, &addr);
+
+		if (!ret)
+			ret = gpupipe_rail_inject(&transport->channels[GPUPIPE_SLOT_LOCAL]->rail, &knock, sizeof(knock), addr);
+		if (ret == -FI_EAGAIN)
+			continue;
+		gpupipe_list_remove(&peer->knock_link);
+		peer->local_rail_up = !ret;
+		if (ret)
+			gpupipe_fell_back(transport, GPUPIPE_FALLBACK_LOCAL_RAIL);
+	}
+}
+
+unsigned int gpupipe_rails_for_host(const struct gpupipe_peer *peer)
+{
+	unsigned int slots = peer->transport->stripe_slots & peer->their_slots;
+
+	if (peer->local_rail_up)
+		return GPUPIPE_SLOT_BIT(GPUPIPE_SLOT_LOCAL);
+	return slots ? slots : 1;
+}
