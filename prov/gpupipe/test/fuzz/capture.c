@@ -1,0 +1,200 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/*
+ * Linked into a copy of the plug-in with --wrap. It writes what each endpoint
+ * posts and receives, as a script for the fuzzer, into the folder $FUZZ_SEEDS.
+ */
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "gpu/driver.h"
+#include "proto/state.h"
+#include "script.h"
+
+#define SCRIPT_MAX 3072
+/* Later bytes are mostly payload, and are replayed as zeros. */
+#define PACKET_STORED_MAX 400
+
+#define WRAP(name) __typeof__(name) __wrap_##name, __real_##name
+WRAP(gpupipe_post_transmit);
+WRAP(gpupipe_post_receive);
+WRAP(gpupipe_rail_receive);
+WRAP(gpupipe_rail_move);
+WRAP(gpupipe_rail_poll);
+
+/* A receive that the core holds, and whose completion we stand in for. */
+struct lent {
+	struct gpupipe_core_op *op;
+	void (*done)(struct gpupipe_core_op *op, int err, size_t len);
+	struct gpupipe_transport *transport;
+	const void *packet; /* NULL for a chunk */
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static void *lent_tree;
+static _Thread_local void (*real_written)(struct gpupipe_rail *, uint32_t);
+
+static struct gpupipe_transport *transport_of(struct gpupipe_rail *rail)
+{
+	return container_of(rail, struct gpupipe_channel, rail)->transport;
+}
+
+static uint8_t options_of(const struct gpupipe_transport *transport)
+{
+	const struct gpupipe_settings *settings = gpupipe_settings_of(transport);
+
+	return settings->protocol | OPTION_GPU |
+	       (gpupipe_allows_local(settings) ? OPTION_SAME_HOST : 0) |
+	       (settings->eager_size ? 0 : OPTION_SMALL_LIMITS);
+}
+
+static void record(const struct gpupipe_transport *transport, struct step step, const void *body)
+{
+	uint8_t options = options_of(transport);
+	struct iovec parts[] = {{&options, 1}, {&step, sizeof(step)}, {(void *) body, step.body_len}};
+	char path[4096];
+	off_t size;
+	int fd;
+
+	snprintf(path, sizeof(path), "%s/%zx", getenv("FUZZ_SEEDS") ?: ".", (size_t) transport->instance);
+	fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+	if (fd < 0)
+		return;
+	size = lseek(fd, 0, SEEK_END);
+	if (size < SCRIPT_MAX && writev(fd, parts + !!size, 3 - !!size) < 0)
+		perror(path);
+	close(fd);
+}
+
+static bool is_on_device(void *ptr)
+{
+	CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+	unsigned int type = 0;
+	void *out = &type;
+
+	return gpupipe_cuda_load() && !gpupipe_cuda.cuPointerGetAttributes(1, &attribute, &out, (uintptr_t) ptr) && type == CU_MEMORYTYPE_DEVICE;
+}
+
+static void record_post(const struct gpupipe_transport *transport, enum step_kind kind, const struct gpupipe_op *op)
+{
+	struct step_post post = {op->verb, op->tag, op->ignore};
+	struct step step = {.kind = kind, .body_len = sizeof(post)};
+
+	for (size_t i = 0; i < op->local.count; i++)
+		step.value += op->local.iov[i].iov_len;
+	if (op->local.count && is_on_device(op->local.iov->iov_base))
+		step.flags |= STEP_DEVICE;
+	if (op->flags & FI_MULTI_RECV)
+		step.flags |= STEP_MULTI_RECV;
+	if (op->flags & FI_DELIVERY_COMPLETE)
+		step.flags |= STEP_DELIVERY;
+	record(transport, step, &post);
+}
+
+ssize_t __wrap_gpupipe_post_transmit(struct gpupipe_transport *transport, const struct gpupipe_port *port, const struct gpupipe_op *op)
+{
+	ssize_t ret = __real_gpupipe_post_transmit(transport, port, op);
+
+	if (!ret)
+		record_post(transport, STEP_TRANSMIT, op);
+	return ret;
+}
+
+ssize_t __wrap_gpupipe_post_receive(struct gpupipe_queue *queue, struct gpupipe_transport *transport, const struct gpupipe_port *port, const struct gpupipe_op *op)
+{
+	ssize_t ret = __real_gpupipe_post_receive(queue, transport, port, op);
+
+	if (!ret && transport && !(op->flags & FI_PEEK))
+		record_post(transport, STEP_RECEIVE, op);
+	return ret;
+}
+
+static int by_op(const void *a, const void *b)
+{
+	uintptr_t x = (uintptr_t) ((const struct lent *) a)->op;
+	uintptr_t y = (uintptr_t) ((const struct lent *) b)->op;
+
+	return (x > y) - (x < y);
+}
+
+/* Entries are reused and never freed, like the operations that they track. */
+static struct lent *lent_for(struct gpupipe_core_op *op)
+{
+	struct lent *fresh = calloc(1, sizeof(*fresh)), **found = NULL, *lent;
+
+	pthread_mutex_lock(&lock);
+	if (fresh) {
+		fresh->op = op;
+		found = tsearch(fresh, &lent_tree, by_op);
+	}
+	if (!found)
+		abort();
+	lent = *found;
+	pthread_mutex_unlock(&lock);
+	if (lent != fresh)
+		free(fresh);
+	return lent;
+}
+
+static void received(struct gpupipe_core_op *op, int err, size_t len)
+{
+	struct lent *lent = lent_for(op);
+	struct step step = {.kind = STEP_CHUNK, .value = (uint32_t) len};
+
+	if (lent->packet) {
+		step.kind = STEP_PACKET;
+		step.body_len = gpupipe_min(len, PACKET_STORED_MAX);
+	}
+	if (!err)
+		record(lent->transport, step, lent->packet);
+	op->done = lent->done;
+	op->done(op, err, len);
+}
+
+static void lend(struct gpupipe_rail *rail, struct gpupipe_core_op *op, const void *packet)
+{
+	*lent_for(op) = (struct lent){op, op->done, transport_of(rail), packet};
+	op->done = received;
+}
+
+int __wrap_gpupipe_rail_receive(struct gpupipe_rail *rail, void *buf, size_t len, void *desc, struct gpupipe_core_op *op)
+{
+	int ret = __real_gpupipe_rail_receive(rail, buf, len, desc, op);
+
+	if (!ret)
+		lend(rail, op, buf);
+	return ret;
+}
+
+int __wrap_gpupipe_rail_move(struct gpupipe_rail *rail, const struct gpupipe_core_move *move, struct gpupipe_core_op *op)
+{
+	int ret = __real_gpupipe_rail_move(rail, move, op);
+
+	if (!ret && move->kind == GPUPIPE_MOVE_RECEIVE)
+		lend(rail, op, NULL);
+	return ret;
+}
+
+static void written(struct gpupipe_rail *rail, uint32_t data)
+{
+	record(transport_of(rail), (struct step){.kind = STEP_WRITTEN, .value = data}, NULL);
+	real_written(rail, data);
+}
+
+bool __wrap_gpupipe_rail_poll(struct gpupipe_rail *rail)
+{
+	bool worked;
+
+	if (rail->written == written)
+		return __real_gpupipe_rail_poll(rail);
+	real_written = rail->written;
+	rail->written = written;
+	worked = __real_gpupipe_rail_poll(rail);
+	rail->written = real_written;
+	return worked;
+}
