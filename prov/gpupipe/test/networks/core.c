@@ -32,14 +32,16 @@ void use_strict(const char *profile)
 		cr_skip_test("the strict core is not in FI_PROVIDER_PATH");
 
 	forget_settings();
-	strict_setting("PROFILE", profile);
+	strict_setting("PROFILE", strstr(profile, "cxi") ? "cxi" : profile);
 	strict_setting("SEED", ft_env("FT_SEED", NULL));
 	setenv("FT_PROVIDER", "ofi_gpupipe;strict", 1);
 	unsetenv("FT_DOMAIN");
-	if (strcmp(profile, "gpudirect") == 0)
+	unsetenv("FT_GPUDIRECT");
+	if (strstr(profile, "gpudirect")) {
+		strict_setting("HMEM", "peer");
 		setenv("FT_GPUDIRECT", "1", 1);
-	else
-		unsetenv("FT_GPUDIRECT");
+		need_simulator()->set(SIMGPU_WRITE_ORDERING, 0);
+	}
 }
 
 void be_hostile(void)
@@ -54,4 +56,48 @@ const struct strict_control *strict(void)
 
 	CHECK(control);
 	return control;
+}
+
+const enum path network_protocols[] = {
+	PATH_ANY, PATH_PIPELINE, PATH_READ, PATH_WRITE, PATH_DIRECT,
+};
+
+void reopen_with(enum path protocol)
+{
+	close_nodes();
+	ft_setting("PROTOCOL", protocol ? path_name(protocol) : "auto");
+	open_pair(NULL);
+}
+
+enum path forced_path(enum path protocol, const struct pairing *pair)
+{
+	enum path best = network_path(pair->from, pair->to);
+
+	if (protocol == PATH_PIPELINE || (protocol && best == PATH_DIRECT))
+		return protocol;
+	return best;
+}
+
+bool try_transfer(const struct pairing *pair, size_t len)
+{
+	static uint64_t last_tag;
+	uint64_t tag = ++last_tag;
+	struct ft_buf *out = filled(pair->from, len, 1);
+	struct ft_buf *in = blank(pair->to, len);
+	struct op *recv = post_trecv(bob, alice, in, tag), *send = new_op();
+	ssize_t ret;
+
+	AWAIT((ret = fi_tsend(alice->ep, out->ptr, len, NULL,
+			      addr_of(alice, bob), tag, send)) != -FI_EAGAIN);
+	AWAIT(ret || send->count);
+
+	/* A message that was never announced leaves its receive posted. */
+	if (ret || send->done.err)
+		fi_cancel(&bob->ep->fid, recv);
+	AWAIT(recv->count);
+	CHECK(recv->done.err ? ft_buf_check_guards(in)
+			     : ft_buf_check(in, len, 1));
+	release(in);
+	release(out);
+	return !ret && !send->done.err && !recv->done.err;
 }

@@ -22,4 +22,36 @@ void be_hostile(void);
 
 const struct strict_control *strict(void);
 
+/*
+ * Defines a test for each profile, which calls `body`. On the last two the NIC
+ * reaches device memory, and what it writes there hides until it is flushed.
+ */
+#define PROFILE_TESTS(suite, body)                                             \
+	PROFILE_TEST(suite, body, verbs)                                       \
+	PROFILE_TEST(suite, body, cxi)                                         \
+	PROFILE_TEST(suite, body, gpudirect)                                   \
+	PROFILE_TEST(suite, body, cxi_gpudirect)
+
+#define PROFILE_TEST(suite, body, profile)                                     \
+	TEST(suite, body##_over_##profile)                                     \
+	{                                                                      \
+		use_strict(#profile);                                          \
+		body();                                                        \
+	}
+
+/* The values of PROTOCOL that matter between hosts; PATH_ANY is auto. */
+extern const enum path network_protocols[5];
+
+/* Closes all nodes, and opens alice and bob with this PROTOCOL. */
+void reopen_with(enum path protocol);
+
+/* The path of a large message when that protocol is forced. */
+enum path forced_path(enum path protocol, const struct pairing *pair);
+
+/*
+ * Sends from alice to bob, and returns whether it worked. Either end may fail,
+ * but each must end, and a receive that succeeds must hold the exact data.
+ */
+bool try_transfer(const struct pairing *pair, size_t len);
+
 #endif

@@ -151,10 +151,9 @@ TEST(strict_core, device_writes_hide_until_a_loopback_read)
 {
 	struct ft_buf *out = filled(FT_HOST, 4096, 1), *device;
 
-	need_simulator()->set(SIMGPU_WRITE_ORDERING, 0);
-	device = blank(FT_DEVICE, out->len);
 	bare.caps |= FI_HMEM;
 	open_bare("gpudirect");
+	device = blank(FT_DEVICE, out->len);
 
 	EXPECT_DONE(read_all(bob, device, alice, out));
 	CHECK(ft_buf_check_blank(device, 0, device->len));

@@ -157,8 +157,8 @@ static struct fi_ops mr_fid_ops = {
 
 static int locate_dmabuf(struct strict_mr *mr, const struct dmabuf *dmabuf)
 {
-	uint64_t start;
-	size_t len;
+	uint64_t start = 0;
+	size_t len = 0;
 
 	if (!(mr->domain->terms.hmem & STRICT_HMEM_DMABUF) || !gpu)
 		return -FI_ENOSYS;
