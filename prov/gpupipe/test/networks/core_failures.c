@@ -12,10 +12,12 @@ struct fault {
 };
 
 static const struct fault faults[] = {
-	{STRICT_SEND},		{STRICT_SEND, true},	  {STRICT_TSEND},
-	{STRICT_TSEND, true},	{STRICT_READ},		  {STRICT_READ, true},
-	{STRICT_WRITE},		{STRICT_WRITE, true},	  {STRICT_RECV},
-	{STRICT_TRECV},		{STRICT_REGISTER_HOST},	  {STRICT_DOMAIN},
+	{STRICT_SEND},		{STRICT_SEND, true},
+	{STRICT_TSEND},		{STRICT_TSEND, true},
+	{STRICT_READ},		{STRICT_READ, true},
+	{STRICT_WRITE},		{STRICT_WRITE, true},
+	{STRICT_RECV},		{STRICT_TRECV},
+	{STRICT_REGISTER_HOST}, {STRICT_DOMAIN},
 	{STRICT_ENDPOINT},	{STRICT_REGISTER_DEVICE},
 };
 
@@ -81,7 +83,8 @@ TEST(core_failures, each_call_without_rma)
 static void opening(void)
 {
 	static const enum strict_event calls[] = {
-		STRICT_DOMAIN, STRICT_ENDPOINT, STRICT_REGISTER_HOST, STRICT_RECV};
+		STRICT_DOMAIN, STRICT_ENDPOINT, STRICT_REGISTER_HOST,
+		STRICT_RECV};
 
 	open_pair(NULL);
 	EACH(call, calls) {

@@ -121,7 +121,8 @@ TEST(terms, all_of_the_tag_and_cq_data_cross_a_narrow_core)
 	strict_setting("CQ_DATA_SIZE", "4");
 	open_pair(NULL);
 	EACH(len, small_and_large) {
-		struct op *recv = post_trecv(bob, alice, blank(FT_HOST, *len), tag);
+		struct op *recv =
+			post_trecv(bob, alice, blank(FT_HOST, *len), tag);
 
 		EXPECT_DONE(SEND(alice, bob, filled(FT_HOST, *len, 1),
 				 .tag = tag, .data = data,

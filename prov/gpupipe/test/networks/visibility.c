@@ -68,7 +68,8 @@ static bool by_read(void)
 static struct op *write_to(struct fid_mr *mr, uint64_t flags)
 {
 	struct iovec iov = {out->ptr, LEN};
-	struct fi_rma_iov target = {ft_mr_addr(&bob->ft, in), LEN, fi_mr_key(mr)};
+	struct fi_rma_iov target = {ft_mr_addr(&bob->ft, in), LEN,
+				    fi_mr_key(mr)};
 	struct fi_msg_rma msg = {
 		.msg_iov = &iov,
 		.iov_count = 1,
