@@ -39,6 +39,9 @@ static struct even even_blocks(const struct call_args *a)
 		even.wide_displs[i] = even.byte_displs[i];
 		even.types[i] = MPI_INT;
 	}
+	/* For one rank, Open MPI 4.1 scales this by the extent and overruns. */
+	if (a->size == 1)
+		even.byte_displs[0] = 0;
 	return even;
 }
 
