@@ -16,6 +16,8 @@ from typing import IO, Any
 from .catalog import JobSpec
 
 EXIT_SECONDS = 3
+# Jobs start together, and the driver makes their contexts one at a time.
+START_PATIENCE = 4
 
 
 class JobError(Exception):
@@ -36,6 +38,7 @@ class Site:
 @dataclass
 class Rank:
     pid: int
+    connection: socket.socket
     stream: IO[str]
 
 
@@ -97,13 +100,15 @@ class Job:
 
     def _accept(self, listener: socket.socket) -> Rank:
         assert self._process
-        deadline = time.monotonic() + 4 * self.site.timeout
+        deadline = time.monotonic() + START_PATIENCE * self.site.timeout
         listener.settimeout(0.1)
         while self._process.poll() is None and time.monotonic() < deadline:
-            with contextlib.suppress(TimeoutError), listener.accept()[0] as connection:
+            with contextlib.suppress(TimeoutError):
+                connection = listener.accept()[0]
                 credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-                connection.settimeout(self.site.timeout)
-                return Rank(struct.unpack("3i", credentials)[0], connection.makefile("rw"))
+                connection.settimeout(START_PATIENCE * self.site.timeout)
+                pid = struct.unpack("3i", credentials)[0]
+                return Rank(pid, connection, connection.makefile("rw"))
         raise self._fail("it did not start")
 
     def start(self) -> None:
@@ -154,8 +159,15 @@ class Job:
                 print(request, file=rank.stream, flush=True)
         return self._answers()[0]
 
+    def settle(self) -> None:
+        """Ends the start: the ranks take their cores, and must now answer in time."""
+        self.ask("pin")
+        for rank in self._ranks:
+            rank.connection.settimeout(self.site.timeout)
+
     def hang_up(self) -> None:
         for rank in self._ranks:
+            rank.connection.close()
             with contextlib.suppress(OSError):
                 rank.stream.close()
 

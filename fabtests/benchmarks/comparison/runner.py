@@ -82,18 +82,13 @@ class Runner:
         try:
             job.start()
             self._warm_up(job)
-            job.ask("pin")
+            job.settle()
         except JobError as error:
             self._note_failure(job, "starting", error)
 
     def _restart(self, job: Job) -> None:
-        if len(self._failures[job.spec.name]) >= MAX_FAILURES:
-            return
-        try:
-            job.start()
-            job.ask("pin")
-        except JobError as error:
-            self._note_failure(job, "starting again", error)
+        if len(self._failures[job.spec.name]) < MAX_FAILURES:
+            self._start(job)
 
     def _sample(self, entrant: Entrant, series: Series, check: bool) -> None:
         job = self._jobs[entrant.job]

@@ -56,7 +56,8 @@ MPI_ENTRANTS = {
 }
 # Open MPI cannot hand device memory to these two, so they run without its overhead.
 LIBFABRIC_PEERS = {
-    "network": Entrant("libfabric rxm (fi)", "fabric-rxm", "rxm"),
+    # rxm's eager path does not detect device memory, and crashes on it.
+    "network": Entrant("libfabric rxm (fi)", "fabric-rxm", "rxm", min_size=64 * KIB),
     "node": Entrant("libfabric shm (fi)", "fabric-shm", "shm"),
 }
 FABRIC_ENTRANTS = {

@@ -98,8 +98,8 @@ def against_peers(run: Run, name: str) -> Iterator[Verdict]:
         if test == "bandwidth":
             rate = f"{suite} 8 B rate over the best peer ({level})"
             yield from worst(rate, between(ratios, 8, 8), RATE_LEADS[suite])
-            ratios = between(ratios, RATE_BELOW)
-        yield from mean(what, ratios, goals[run.mps])
+        smallest = RATE_BELOW if test == "bandwidth" else 1
+        yield from mean(what, between(ratios, smallest), goals[run.mps])
         yield from worst(what, ratios, WORST_SIZE)
 
 
@@ -136,6 +136,7 @@ def on_host(run: Run) -> Iterator[Verdict]:
     for test in ("latency", "bandwidth"):
         ratios = speedups(run, "host shm", test, "shm rail", "bare")
         yield from mean(f"host {test} on the node over bare shm", ratios, 0.9)
+        yield from worst(f"host {test} on the node over bare shm", ratios, 0.9)
         ratios = speedups(run, "host mpi", test, OURS, "bare")
         yield from mean(f"host MPI {test} over the bare core", ratios, 0.95)
         yield from worst(f"host MPI {test} over the bare core", ratios, 0.85)
