@@ -16,7 +16,7 @@ static void gpupipe_cleanup(void)
 	times_loaded = 0;
 }
 
-static struct fi_provider *gpupipe_register(void)
+static struct fi_provider *describe_provider(void)
 {
 	gpupipe_prov.version = PROVIDER_VERSION;
 	gpupipe_prov.fi_version = fi_version();
@@ -32,7 +32,7 @@ __attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void)
 {
 	switch (times_loaded++) {
 	case 0:
-		return gpupipe_register();
+		return describe_provider();
 	case 1:
 		return gpupipe_relay_register();
 	default:

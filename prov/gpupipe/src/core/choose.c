@@ -6,7 +6,8 @@
 
 #include "core/choose.h"
 
-static int find_like(const struct fi_info *first, const char *domain_name, uint64_t caps, struct fi_info **list)
+static int find_like(const struct fi_info *first, const char *domain_name,
+		     uint64_t caps, struct fi_info **list)
 {
 	struct gpupipe_core_query query = {
 		.name = first->fabric_attr->prov_name,
@@ -18,7 +19,8 @@ static int find_like(const struct fi_info *first, const char *domain_name, uint6
 	return gpupipe_core_find(&query, list);
 }
 
-int gpupipe_core_sibling(const struct fi_info *first, const char *domain_name, uint64_t caps, struct fi_info **info)
+int gpupipe_core_sibling(const struct fi_info *first, const char *domain_name,
+			 uint64_t caps, struct fi_info **info)
 {
 	struct fi_info *list, *match;
 	int ret = find_like(first, domain_name, caps, &list);
@@ -26,7 +28,8 @@ int gpupipe_core_sibling(const struct fi_info *first, const char *domain_name, u
 	if (ret)
 		return ret;
 	for (match = list; match; match = match->next) {
-		if (!strcmp(match->domain_attr->name, domain_name) && (match->caps & caps) == caps)
+		if (!strcmp(match->domain_attr->name, domain_name) &&
+		    (match->caps & caps) == caps)
 			break;
 	}
 	ret = -FI_ENODATA;
@@ -38,7 +41,8 @@ int gpupipe_core_sibling(const struct fi_info *first, const char *domain_name, u
 	return ret;
 }
 
-static bool is_candidate(const struct gpupipe_rail_setting *rails, const char *name)
+static bool is_candidate(const struct gpupipe_rail_setting *rails,
+			 const char *name)
 {
 	for (size_t i = 0; i < rails->count; i++) {
 		if (!strcmp(rails->names[i], name))
@@ -48,7 +52,9 @@ static bool is_candidate(const struct gpupipe_rail_setting *rails, const char *n
 	return strcmp(name, "lo") != 0 && strcmp(rails->names[0], "lo") != 0;
 }
 
-static const struct fi_info *next_nearest(const struct fi_info *list, const char *gpu_pci_bus_id, const struct gpupipe_rail_setting *rails)
+static const struct fi_info *
+next_nearest(const struct fi_info *list, const char *gpu_pci_bus_id,
+	     const struct gpupipe_rail_setting *rails)
 {
 	enum gpupipe_distance least = GPUPIPE_DISTANCE_UNKNOWN, distance;
 	const struct fi_info *nearest = NULL;
@@ -56,7 +62,9 @@ static const struct fi_info *next_nearest(const struct fi_info *list, const char
 	for (; list; list = list->next) {
 		if (!is_candidate(rails, list->domain_attr->name))
 			continue;
-		distance = gpu_pci_bus_id ? gpupipe_topology_distance(gpu_pci_bus_id, list) : GPUPIPE_DISTANCE_UNKNOWN;
+		distance = gpu_pci_bus_id ? gpupipe_topology_distance(
+						    gpu_pci_bus_id, list)
+					  : GPUPIPE_DISTANCE_UNKNOWN;
 		if (!nearest || distance < least) {
 			nearest = list;
 			least = distance;
@@ -65,7 +73,9 @@ static const struct fi_info *next_nearest(const struct fi_info *list, const char
 	return nearest;
 }
 
-void gpupipe_core_nearest(const struct fi_info *first, const char *gpu_pci_bus_id, struct gpupipe_rail_setting *rails)
+void gpupipe_core_nearest(const struct fi_info *first,
+			  const char *gpu_pci_bus_id,
+			  struct gpupipe_rail_setting *rails)
 {
 	size_t wanted = rails->count;
 	struct fi_info *list;
@@ -73,7 +83,9 @@ void gpupipe_core_nearest(const struct fi_info *first, const char *gpu_pci_bus_i
 	if (find_like(first, NULL, 0, &list))
 		list = NULL;
 	rails->count = 0;
-	for (const struct fi_info *next = first; next && rails->count < wanted; next = next_nearest(list, gpu_pci_bus_id, rails))
-		snprintf(rails->names[rails->count++], GPUPIPE_RAIL_NAME_MAX, "%s", next->domain_attr->name);
+	for (const struct fi_info *next = first; next && rails->count < wanted;
+	     next = next_nearest(list, gpu_pci_bus_id, rails))
+		snprintf(rails->names[rails->count++], GPUPIPE_RAIL_NAME_MAX,
+			 "%s", next->domain_attr->name);
 	fi_freeinfo(list);
 }

@@ -10,12 +10,15 @@
 #include "util/settings.h"
 
 /* The same provider and address format on a named domain, with extra caps. */
-int gpupipe_core_sibling(const struct fi_info *first, const char *domain_name, uint64_t caps, struct fi_info **info);
+int gpupipe_core_sibling(const struct fi_info *first, const char *domain_name,
+			 uint64_t caps, struct fi_info **info);
 
 /*
  * Names up to rails->count domains: first's own, then the nearest to a GPU,
  * which may be NULL. Sets count to how many there are.
  */
-void gpupipe_core_nearest(const struct fi_info *first, const char *gpu_pci_bus_id, struct gpupipe_rail_setting *rails);
+void gpupipe_core_nearest(const struct fi_info *first,
+			  const char *gpu_pci_bus_id,
+			  struct gpupipe_rail_setting *rails);
 
 #endif

@@ -200,9 +200,9 @@ int gpupipe_nic_register(struct gpupipe_nic *nic, struct fid_ep *ep,
 
 	mr->fid = fid;
 	mr->desc = fi_mr_desc(fid);
-	mr->key = request->access & (FI_REMOTE_READ | FI_REMOTE_WRITE) ?
-			  fi_mr_key(fid) :
-			  0;
+	mr->key = request->access & (FI_REMOTE_READ | FI_REMOTE_WRITE)
+			  ? fi_mr_key(fid)
+			  : 0;
 	mr->origin = mr_mode & FI_MR_VIRT_ADDR ? 0 : (uintptr_t) request->base;
 	gpupipe_list_init(&mr->link);
 	return 0;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
-/* A domain of the core, the terms that it sets, and memory registered with it. */
+/* A domain of the core, the terms that it sets, and memory registered with it.
+ */
 
 #ifndef GPUPIPE_CORE_NIC_H
 #define GPUPIPE_CORE_NIC_H
@@ -18,7 +19,8 @@ struct gpupipe_nic {
 
 	/* Its peers are on this host, and an inject is delivered at once. */
 	bool is_shm;
-	/* It offers FI_HMEM, if at all, by DMA rather than by its own copies. */
+	/* It offers FI_HMEM, if at all, by DMA rather than by its own copies.
+	 */
 	bool does_dma;
 	bool has_rma;
 	/* An RMA write can raise a completion at the target. */

@@ -26,7 +26,8 @@ int gpupipe_rail_open(struct gpupipe_rail *rail, struct gpupipe_nic *nic,
 	return ret;
 }
 
-int gpupipe_rail_open_own(struct gpupipe_rail *rail, struct fi_info *info, unsigned int slot)
+int gpupipe_rail_open_own(struct gpupipe_rail *rail, struct fi_info *info,
+			  unsigned int slot)
 {
 	struct gpupipe_nic *nic;
 	int ret = gpupipe_nic_open(info, &nic);
@@ -211,8 +212,9 @@ int gpupipe_rail_move(struct gpupipe_rail *rail,
 
 	switch (move->kind) {
 	case GPUPIPE_MOVE_READ:
-		return (int) fi_read(rail->ep, move->base, move->len, move->desc,
-				     move->peer, move->addr, move->key, op);
+		return (int) fi_read(rail->ep, move->base, move->len,
+				     move->desc, move->peer, move->addr,
+				     move->key, op);
 	case GPUPIPE_MOVE_WRITE:
 		return (int) write_to(rail, move, FI_REMOTE_CQ_DATA, op);
 	case GPUPIPE_MOVE_PUT:
@@ -246,7 +248,8 @@ static void report_error(struct gpupipe_rail *rail)
 	op = grown.entry.op_context;
 	/* Failures of the core's own traffic have no context. */
 	if (op && !(grown.entry.flags & FI_REMOTE_WRITE))
-		op->done(op, grown.entry.err > 0 ? -grown.entry.err : -FI_EIO, 0);
+		op->done(op, grown.entry.err > 0 ? -grown.entry.err : -FI_EIO,
+			 0);
 }
 
 bool gpupipe_rail_poll(struct gpupipe_rail *rail)

@@ -37,7 +37,8 @@ enum gpupipe_move {
 	GPUPIPE_MOVE_READ,
 	/* Raises a completion at the target that carries the label. */
 	GPUPIPE_MOVE_WRITE,
-	/* Completes once the data is at the target, and raises nothing there. */
+	/* Completes once the data is at the target, and raises nothing there.
+	 */
 	GPUPIPE_MOVE_PUT,
 	/* The label is the tag. */
 	GPUPIPE_MOVE_SEND,
@@ -60,7 +61,8 @@ struct gpupipe_core_move {
 int gpupipe_rail_open(struct gpupipe_rail *rail, struct gpupipe_nic *nic,
 		      struct fi_info *info, unsigned int slot);
 /* Takes info over, for a nic that the caller closes after the rail. */
-int gpupipe_rail_open_own(struct gpupipe_rail *rail, struct fi_info *info, unsigned int slot);
+int gpupipe_rail_open_own(struct gpupipe_rail *rail, struct fi_info *info,
+			  unsigned int slot);
 int gpupipe_rail_enable(struct gpupipe_rail *rail, bool want_wait_fd);
 
 /* Closes its registrations too. Posted operations are never reported. */

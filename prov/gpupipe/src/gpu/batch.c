@@ -78,8 +78,8 @@ static bool kernel_reaches(const struct gpupipe_lane *lane,
 		return false;
 	if (lane->direction == GPUPIPE_ON_DEVICE) {
 		/* Byte by byte, it loses to the driver on a long copy. */
-		bool aligned =
-			!(((uintptr_t) piece->to | (uintptr_t) piece->from) & 3);
+		bool aligned = !(
+			((uintptr_t) piece->to | (uintptr_t) piece->from) & 3);
 
 		return piece->mapped_in->handle == gpu->context.handle &&
 		       (aligned || piece->len <= GPUPIPE_MIB);
@@ -95,8 +95,8 @@ static unsigned int kernel_threshold(const struct gpupipe_lane *lane)
 {
 	if (lane->direction == GPUPIPE_ON_DEVICE)
 		return KERNEL_ON_DEVICE;
-	return gpupipe_gpu_takes_turns(lane->gpu) ? KERNEL_WORTH_A_TURN :
-						    KERNEL_OVER_PCIE;
+	return gpupipe_gpu_takes_turns(lane->gpu) ? KERNEL_WORTH_A_TURN
+						  : KERNEL_OVER_PCIE;
 }
 
 /* Returns whether the kernel has taken every piece that it can reach. */
@@ -124,7 +124,8 @@ static bool launch(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
 		gpu->kernel_wishes++;
 		return false;
 	}
-	return !gpupipe_kernel_launch(&gpu->kernel, lane->stream, copies, count);
+	return !gpupipe_kernel_launch(&gpu->kernel, lane->stream, copies,
+				      count);
 }
 
 static int prepare(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
@@ -184,8 +185,8 @@ bool gpupipe_batch_start(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
 			if (!launched || !piece->mapped_in)
 				piece->err = copy_singly(lane, piece);
 		}
-		batch->recorded =
-			!GPUPIPE_CUDA(cuEventRecord, batch->event, lane->stream);
+		batch->recorded = !GPUPIPE_CUDA(cuEventRecord, batch->event,
+						lane->stream);
 		if (worth_timing(lane, batch))
 			batch->started = gpupipe_now();
 	}
@@ -235,7 +236,8 @@ bool gpupipe_batch_finished(struct gpupipe_lane *lane,
 		return true;
 	ret = gpupipe_context_enter(&lane->gpu->context, &visit);
 	if (ret) {
-		/* Unless the context is gone, the copies may still be running. */
+		/* Unless the context is gone, the copies may still be running.
+		 */
 		if (ret == -FI_ESHUTDOWN || ++batch->polls > UINT16_MAX)
 			batch->err = ret;
 		return batch->err;

@@ -39,7 +39,8 @@ struct gpupipe_batch {
  * Hands a batch to the driver, in whichever way is fastest. Returns whether it
  * took the kernel. A failure is left in the batch or in its piece.
  */
-bool gpupipe_batch_start(struct gpupipe_lane *lane, struct gpupipe_batch *batch);
+bool gpupipe_batch_start(struct gpupipe_lane *lane,
+			 struct gpupipe_batch *batch);
 
 /* True once the driver will touch none of its memory again. */
 bool gpupipe_batch_finished(struct gpupipe_lane *lane,

@@ -24,10 +24,10 @@ struct gpupipe_visit {
 /* Gives 0 or -FI_E*, and logs each kind of failure once. */
 int gpupipe_cuda_failed(CUresult result, const char *call);
 
-#define GPUPIPE_CUDA(name, ...)                                     \
-	({                                                          \
-		CUresult result_ = gpupipe_cuda.name(__VA_ARGS__);  \
-		result_ ? gpupipe_cuda_failed(result_, #name) : 0;  \
+#define GPUPIPE_CUDA(name, ...)                                                \
+	({                                                                     \
+		CUresult result_ = gpupipe_cuda.name(__VA_ARGS__);             \
+		result_ ? gpupipe_cuda_failed(result_, #name) : 0;             \
 	})
 
 void gpupipe_context_init(struct gpupipe_context *context, CUcontext handle);

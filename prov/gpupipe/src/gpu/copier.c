@@ -34,8 +34,9 @@ void gpupipe_copier_close(struct gpupipe_copier *copier)
 	gpupipe_list_foreach_safe(&copier->gpus, gpu, link) {
 		while (!gpupipe_list_empty(&gpu->spare_batches))
 			gpupipe_batch_free(
-				gpu, gpupipe_list_pop(&gpu->spare_batches,
-						      struct gpupipe_batch, link));
+				gpu,
+				gpupipe_list_pop(&gpu->spare_batches,
+						 struct gpupipe_batch, link));
 		gpupipe_gpu_close(gpu);
 	}
 	gpupipe_pool_cleanup(&copier->pieces);
@@ -78,7 +79,8 @@ static void start_lane(struct gpupipe_copier *copier, struct gpupipe_lane *lane)
 	struct gpupipe_batch *batch;
 
 	while (lane->queued_count && (batch = get_batch(gpu))) {
-		for (; lane->queued_count && batch->count < GPUPIPE_KERNEL_COPIES;
+		for (;
+		     lane->queued_count && batch->count < GPUPIPE_KERNEL_COPIES;
 		     lane->queued_count--, batch->count++)
 			gpupipe_list_append(&batch->pieces,
 					    gpupipe_list_shift(&lane->queued));
@@ -96,9 +98,9 @@ void gpupipe_copier_add(struct gpupipe_copier *copier, struct gpupipe_gpu *gpu,
 {
 	struct gpupipe_piece *piece = gpupipe_pool_get(&copier->pieces);
 	struct gpupipe_lane *lane =
-		&gpu->lanes[span->on_device ? GPUPIPE_ON_DEVICE :
-			    into_span	    ? GPUPIPE_TO_HOST :
-					      GPUPIPE_TO_DEVICE];
+		&gpu->lanes[span->on_device ? GPUPIPE_ON_DEVICE
+			    : into_span	    ? GPUPIPE_TO_HOST
+					    : GPUPIPE_TO_DEVICE];
 
 	if (!piece) {
 		copy->err = -FI_ENOMEM;

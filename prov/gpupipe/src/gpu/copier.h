@@ -62,7 +62,8 @@ void gpupipe_copier_sync_memops(struct gpupipe_copier *copier,
 				struct gpupipe_gpu *gpu, const void *ptr,
 				const struct gpupipe_memory *memory);
 
-/* Queues a piece between the GPU's memory and a span; failure sets copy->err. */
+/* Queues a piece between the GPU's memory and a span; failure sets copy->err.
+ */
 void gpupipe_copier_add(struct gpupipe_copier *copier, struct gpupipe_gpu *gpu,
 			struct gpupipe_copy *copy, void *device,
 			const struct gpupipe_span *span, bool into_span);

@@ -48,19 +48,21 @@ int gpupipe_device_query(int ordinal, struct gpupipe_device *device)
 	device->maps_host = attribute(
 		device,
 		CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM);
-	device->gpu_direct =
-		attribute(device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED);
+	device->gpu_direct = attribute(
+		device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED);
 	device->dmabuf =
 		gpupipe_cuda.cuMemGetHandleForAddressRange &&
 		attribute(device, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED);
 	device->orders_writes =
-		attribute(device,
-			  CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) >=
+		attribute(
+			device,
+			CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) >=
 		CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
 	device->flushes_writes =
 		gpupipe_cuda.cuFlushGPUDirectRDMAWrites &&
-		(attribute(device,
-			   CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS) &
+		(attribute(
+			 device,
+			 CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS) &
 		 CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST);
 	return 0;
 }

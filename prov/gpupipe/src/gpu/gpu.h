@@ -43,7 +43,8 @@ struct gpupipe_gpu {
 	struct gpupipe_list spare_batches;
 
 	struct gpupipe_kernel kernel;
-	/* Batches that the kernel would have done faster, had it been loaded. */
+	/* Batches that the kernel would have done faster, had it been loaded.
+	 */
 	unsigned int kernel_wishes;
 	bool kernel_tried;
 

@@ -11,28 +11,27 @@
 #define BYTES_PER_BLOCK (THREADS * 64UL)
 
 /* Copies words of one width from %at up to %end, a grid's width apart. */
-#define COPY_LOOP(label, type, value)                \
-	label ":\n"                                  \
-	      "  setp.ge.u64 %p, %at, %end;\n"       \
-	      "  @%p bra " label "_done;\n"          \
-	      "  add.u64 %a, %from, %at;\n"          \
-	      "  ld.global." type " " value ", [%a];\n" \
-	      "  add.u64 %a, %to, %at;\n"            \
-	      "  st.global." type " [%a], " value ";\n" \
-	      "  add.u64 %at, %at, %step;\n"         \
+#define COPY_LOOP(label, type, value)                                          \
+	label ":\n"                                                            \
+	      "  setp.ge.u64 %p, %at, %end;\n"                                 \
+	      "  @%p bra " label "_done;\n"                                    \
+	      "  add.u64 %a, %from, %at;\n"                                    \
+	      "  ld.global." type " " value ", [%a];\n"                        \
+	      "  add.u64 %a, %to, %at;\n"                                      \
+	      "  st.global." type " [%a], " value ";\n"                        \
+	      "  add.u64 %at, %at, %step;\n"                                   \
 	      "  bra " label ";\n" label "_done:\n"
 
 /* If both ends allow it, copies in words of a width all that fills one. */
-#define COPY_ALIGNED(label, mask, shift, type, value)  \
-	"  and.b64 %a, %both, " mask ";\n"             \
-	"  setp.ne.u64 %p, %a, 0;\n"                   \
-	"  @%p bra " label "_skip;\n"                  \
-	"  shr.u64 %end, %len, " shift ";\n"           \
-	"  shl.b64 %end, %end, " shift ";\n"           \
-	"  shl.b64 %at, %thread, " shift ";\n"         \
-	"  shl.b64 %step, %threads, " shift ";\n"      \
-	COPY_LOOP(label, type, value)                  \
-	"  bra tail;\n" label "_skip:\n"
+#define COPY_ALIGNED(label, mask, shift, type, value)                          \
+	"  and.b64 %a, %both, " mask ";\n"                                     \
+	"  setp.ne.u64 %p, %a, 0;\n"                                           \
+	"  @%p bra " label "_skip;\n"                                          \
+	"  shr.u64 %end, %len, " shift ";\n"                                   \
+	"  shl.b64 %end, %end, " shift ";\n"                                   \
+	"  shl.b64 %at, %thread, " shift ";\n"                                 \
+	"  shl.b64 %step, %threads, " shift                                    \
+	";\n" COPY_LOOP(label, type, value) "  bra tail;\n" label "_skip:\n"
 
 /* Row y of the grid does copy y. */
 /* clang-format off */
@@ -74,7 +73,8 @@ static const char source[] =
 	"}\n";
 /* clang-format on */
 
-_Static_assert(sizeof(struct gpupipe_kernel_copy[GPUPIPE_KERNEL_COPIES]) == 3072,
+_Static_assert(sizeof(struct gpupipe_kernel_copy[GPUPIPE_KERNEL_COPIES]) ==
+		       3072,
 	       "the parameter's size is spelt out in the PTX");
 
 int gpupipe_kernel_load(struct gpupipe_kernel *kernel)
@@ -106,9 +106,10 @@ void gpupipe_kernel_unload(struct gpupipe_kernel *kernel)
 		GPUPIPE_CUDA(cuModuleUnload, kernel->module);
 }
 
-int gpupipe_kernel_launch(const struct gpupipe_kernel *kernel, CUstream stream,
-			  struct gpupipe_kernel_copy copies[GPUPIPE_KERNEL_COPIES],
-			  unsigned int count)
+int gpupipe_kernel_launch(
+	const struct gpupipe_kernel *kernel, CUstream stream,
+	struct gpupipe_kernel_copy copies[GPUPIPE_KERNEL_COPIES],
+	unsigned int count)
 {
 	void *parameters[] = {copies};
 	size_t longest = 1, blocks, threads;
@@ -118,8 +119,7 @@ int gpupipe_kernel_launch(const struct gpupipe_kernel *kernel, CUstream stream,
 	blocks = gpupipe_min((longest + BYTES_PER_BLOCK - 1) / BYTES_PER_BLOCK,
 			     BLOCKS_MAX / count);
 	threads = gpupipe_min(gpupipe_round_up(longest, 512) / 16, THREADS);
-	return GPUPIPE_CUDA(cuLaunchKernel, kernel->function,
-			    (unsigned int) blocks, count, 1,
-			    (unsigned int) threads, 1, 1, 0, stream, parameters,
-			    NULL);
+	return GPUPIPE_CUDA(
+		cuLaunchKernel, kernel->function, (unsigned int) blocks, count,
+		1, (unsigned int) threads, 1, 1, 0, stream, parameters, NULL);
 }

@@ -28,8 +28,9 @@ struct gpupipe_kernel_copy {
 int gpupipe_kernel_load(struct gpupipe_kernel *kernel);
 void gpupipe_kernel_unload(struct gpupipe_kernel *kernel);
 
-int gpupipe_kernel_launch(const struct gpupipe_kernel *kernel, CUstream stream,
-			  struct gpupipe_kernel_copy copies[GPUPIPE_KERNEL_COPIES],
-			  unsigned int count);
+int gpupipe_kernel_launch(
+	const struct gpupipe_kernel *kernel, CUstream stream,
+	struct gpupipe_kernel_copy copies[GPUPIPE_KERNEL_COPIES],
+	unsigned int count);
 
 #endif

@@ -6,16 +6,17 @@
 #include "gpu/memory.h"
 #include "gpu/pointer.h"
 
-/* Evaluates to the result of entering the context, or else of the expression. */
-#define IN_CONTEXT(context, expression)                              \
-	({                                                           \
-		struct gpupipe_visit visit_;                         \
-		int ret_ = gpupipe_context_enter(context, &visit_);  \
-		if (!ret_) {                                         \
-			ret_ = (expression);                         \
-			gpupipe_context_leave(&visit_);              \
-		}                                                    \
-		ret_;                                                \
+/* Evaluates to the result of entering the context, or else of the expression.
+ */
+#define IN_CONTEXT(context, expression)                                        \
+	({                                                                     \
+		struct gpupipe_visit visit_;                                   \
+		int ret_ = gpupipe_context_enter(context, &visit_);            \
+		if (!ret_) {                                                   \
+			ret_ = (expression);                                   \
+			gpupipe_context_leave(&visit_);                        \
+		}                                                              \
+		ret_;                                                          \
 	})
 
 /* The caller logs a refusal, with the size and the setting that helps. */

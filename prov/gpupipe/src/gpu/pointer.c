@@ -31,9 +31,9 @@ int gpupipe_pointer_query(const void *ptr, struct gpupipe_memory *memory)
 		CU_POINTER_ATTRIBUTE_RANGE_SIZE,
 	};
 	unsigned int type = 0, managed = 0, exportable = 0, syncs = 0;
-	void *values[] = {&type,	   &managed,	     &exportable,
-			  &syncs,	   &memory->device,  &memory->context,
-			  &memory->id, &memory->base,    &memory->size};
+	void *values[] = {&type,       &managed,	&exportable,
+			  &syncs,      &memory->device, &memory->context,
+			  &memory->id, &memory->base,	&memory->size};
 	CUresult result;
 
 	memory->kind = GPUPIPE_MEMORY_HOST;
@@ -43,10 +43,10 @@ int gpupipe_pointer_query(const void *ptr, struct gpupipe_memory *memory)
 		sizeof(values) / sizeof(*values), attributes, values,
 		(CUdeviceptr) ptr);
 	if (result)
-		return driver_in_use(result) ?
-			       gpupipe_cuda_failed(result,
-						   "cuPointerGetAttributes") :
-			       0;
+		return driver_in_use(result)
+			       ? gpupipe_cuda_failed(result,
+						     "cuPointerGetAttributes")
+			       : 0;
 
 	if (managed)
 		memory->kind = GPUPIPE_MEMORY_MANAGED;

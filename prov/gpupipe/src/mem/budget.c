@@ -21,7 +21,8 @@ bool gpupipe_budget_take(struct gpupipe_budget *budget, size_t bytes,
 	} while (!atomic_compare_exchange_weak(&budget->used, &used,
 					       used + bytes));
 	while (peak < used + bytes &&
-	       !atomic_compare_exchange_weak(&budget->peak, &peak, used + bytes))
+	       !atomic_compare_exchange_weak(&budget->peak, &peak,
+					     used + bytes))
 		;
 	return true;
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
-/* Memory that is capped for the whole process, however many endpoints it has. */
+/* Memory that is capped for the whole process, however many endpoints it has.
+ */
 
 #ifndef GPUPIPE_MEM_BUDGET_H
 #define GPUPIPE_MEM_BUDGET_H

@@ -110,7 +110,8 @@ int gpupipe_buffer_prepare(struct gpupipe_buffer *buffer,
 	return 0;
 }
 
-enum gpupipe_memory_kind gpupipe_buffer_kind(const struct gpupipe_buffer *buffer)
+enum gpupipe_memory_kind
+gpupipe_buffer_kind(const struct gpupipe_buffer *buffer)
 {
 	if (!buffer->has_device)
 		return GPUPIPE_MEMORY_HOST;

@@ -50,7 +50,8 @@ int gpupipe_buffer_prepare(struct gpupipe_buffer *buffer,
 			   struct gpupipe_gpu **gpu);
 
 /* DEVICE if all of it is on one GPU, HOST if none is on any, else MANAGED. */
-enum gpupipe_memory_kind gpupipe_buffer_kind(const struct gpupipe_buffer *buffer);
+enum gpupipe_memory_kind
+gpupipe_buffer_kind(const struct gpupipe_buffer *buffer);
 
 /* How many of its first len bytes are not host memory. */
 size_t gpupipe_buffer_device_bytes(const struct gpupipe_buffer *buffer,

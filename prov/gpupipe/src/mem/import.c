@@ -99,7 +99,8 @@ static int map_device(struct gpupipe_import *import, const uint8_t *handle,
 {
 	int ret;
 
-	if (cache_size && !gpupipe_within(cache.counts.bytes, size, cache_size)) {
+	if (cache_size &&
+	    !gpupipe_within(cache.counts.bytes, size, cache_size)) {
 		if (size <= cache_size)
 			make_room(cache.counts.bytes + size - cache_size);
 		return -FI_ENOSPC;
@@ -162,7 +163,8 @@ int gpupipe_import_host(const struct gpupipe_identity *owner, uint64_t inode,
 			int fd, const struct gpupipe_gpu *gpu,
 			struct gpupipe_import **found)
 {
-	struct gpupipe_import_key key = {.process = owner->process, .id = inode};
+	struct gpupipe_import_key key = {.process = owner->process,
+					 .id = inode};
 	struct gpupipe_import *import;
 	int ret;
 
@@ -222,10 +224,11 @@ bool gpupipe_imports_untidy(void)
 static bool may_drop(const struct gpupipe_import *import)
 {
 	const struct gpupipe_context *context =
-		on_device(import) ? &import->key.context :
-				    gpupipe_pin_context(&import->pin);
+		on_device(import) ? &import->key.context
+				  : gpupipe_pin_context(&import->pin);
 
-	return !import->users && (!context || gpupipe_context_may_block(context));
+	return !import->users &&
+	       (!context || gpupipe_context_may_block(context));
 }
 
 void gpupipe_imports_trim(void)

@@ -60,7 +60,8 @@ struct gpupipe_span gpupipe_import_span(const struct gpupipe_import *import,
 /* With uncached, a device mapping that nobody else uses is closed at once. */
 void gpupipe_import_put(struct gpupipe_import *import, bool uncached);
 
-/* Marks one allocation of a process for closing or, with id 0, all it shares. */
+/* Marks one allocation of a process for closing or, with id 0, all it shares.
+ */
 void gpupipe_imports_revoke(uint64_t process, uint64_t id);
 
 bool gpupipe_imports_untidy(void);

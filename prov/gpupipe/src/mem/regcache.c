@@ -34,8 +34,8 @@ void gpupipe_regcache_cleanup(struct gpupipe_regcache *cache)
 
 static uint64_t current_id(uint64_t base, uint64_t len, bool mapped)
 {
-	return mapped ? gpupipe_pointer_range_id(base, len) :
-			gpupipe_pointer_id(base);
+	return mapped ? gpupipe_pointer_range_id(base, len)
+		      : gpupipe_pointer_id(base);
 }
 
 void gpupipe_regcache_sweep(struct gpupipe_regcache *cache)
@@ -43,9 +43,8 @@ void gpupipe_regcache_sweep(struct gpupipe_regcache *cache)
 	struct gpupipe_registration *entry;
 
 	gpupipe_list_foreach_safe(&cache->lru, entry, lru_link) {
-		if (!entry->users &&
-		    current_id(entry->key.base, entry->key.len, entry->mapped) !=
-			    entry->key.id)
+		if (!entry->users && current_id(entry->key.base, entry->key.len,
+						entry->mapped) != entry->key.id)
 			drop(cache, entry);
 	}
 }
@@ -117,7 +116,8 @@ static int add(struct gpupipe_regcache *cache, struct gpupipe_rail *rail,
 	struct gpupipe_registration *entry;
 
 	gpupipe_regcache_sweep(cache);
-	if (HASH_COUNT(cache->table) == GPUPIPE_REGCACHE_MAX && !evict_one(cache))
+	if (HASH_COUNT(cache->table) == GPUPIPE_REGCACHE_MAX &&
+	    !evict_one(cache))
 		return -FI_ENOSPC;
 	entry = calloc(1, sizeof(*entry));
 	if (!entry)
@@ -156,7 +156,8 @@ key_of(const struct gpupipe_segment *segment, uint64_t access)
 		return (struct gpupipe_registration_key){
 			memory->id, memory->base, memory->size, access};
 	return (struct gpupipe_registration_key){
-		current_id(base, segment->len, true), base, segment->len, access};
+		current_id(base, segment->len, true), base, segment->len,
+		access};
 }
 
 int gpupipe_regcache_get(struct gpupipe_regcache *cache,

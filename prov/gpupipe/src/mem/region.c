@@ -116,9 +116,9 @@ int gpupipe_region_resolve(struct gpupipe_regions *regions, uint64_t key,
 	    !gpupipe_within(offset, len, region->len))
 		return -FI_EACCES;
 	*found = region;
-	return gpupipe_buffer_add(buffer,
-				  (void *) ((uintptr_t) region->base + offset),
-				  len, region->uniform ? &region->memory : NULL);
+	return gpupipe_buffer_add(
+		buffer, (void *) ((uintptr_t) region->base + offset), len,
+		region->uniform ? &region->memory : NULL);
 }
 
 const struct gpupipe_memory *

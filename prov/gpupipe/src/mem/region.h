@@ -12,7 +12,8 @@
 struct gpupipe_cntr;
 
 struct gpupipe_region {
-	/* MPICH can read a descriptor out of here: it must not be a valid one. */
+	/* MPICH can read a descriptor out of here: it must not be a valid one.
+	 */
 	void *null;
 	char *base;
 	size_t len;

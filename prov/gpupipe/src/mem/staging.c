@@ -63,7 +63,8 @@ static void adopt(struct gpupipe_staging *pool, struct gpupipe_slab *slab)
 }
 
 /* One that cannot be exported is kept until cleanup, since freeing blocks. */
-static int make_ring(struct gpupipe_staging *pool, const struct gpupipe_gpu *gpu)
+static int make_ring(struct gpupipe_staging *pool,
+		     const struct gpupipe_gpu *gpu)
 {
 	struct gpupipe_slab *slab = calloc(1, sizeof(*slab));
 	int ret = -FI_ENOMEM;
@@ -104,7 +105,8 @@ int gpupipe_staging_prepare_ring(struct gpupipe_staging *pool,
 /* Whatever other endpoints hold, matched transfers get one slab each way. */
 static int grow(struct gpupipe_staging *pool, struct gpupipe_slab **grown)
 {
-	bool needed = !pool->slab_count && pool->reserve != GPUPIPE_RESERVE_EARLY;
+	bool needed =
+		!pool->slab_count && pool->reserve != GPUPIPE_RESERVE_EARLY;
 	struct gpupipe_slab *slab;
 
 	if (pool->slab_count == pool->slab_max ||
@@ -186,6 +188,6 @@ struct gpupipe_span gpupipe_slot_span(const struct gpupipe_slot *slot,
 
 	return (struct gpupipe_span){
 		slot->base, len, ring,
-		ring ? &pool->context :
-		       gpupipe_pin_context(&slot->slab->block.pin)};
+		ring ? &pool->context
+		     : gpupipe_pin_context(&slot->slab->block.pin)};
 }

@@ -64,7 +64,8 @@ void gpupipe_staging_init(struct gpupipe_staging *pool,
 			  bool shareable);
 void gpupipe_staging_cleanup(struct gpupipe_staging *pool);
 
-static inline size_t gpupipe_staging_capacity(const struct gpupipe_staging *pool)
+static inline size_t
+gpupipe_staging_capacity(const struct gpupipe_staging *pool)
 {
 	return pool->slab_size * pool->slab_max;
 }

@@ -5,14 +5,20 @@
 #include "proto/msg/multi.h"
 #include "proto/outbox.h"
 
-const struct gpupipe_context *gpupipe_devices_pin(struct gpupipe_transport *transport, struct gpupipe_block *block, const struct gpupipe_gpu *gpu)
+const struct gpupipe_context *
+gpupipe_devices_pin(struct gpupipe_transport *transport,
+		    struct gpupipe_block *block, const struct gpupipe_gpu *gpu)
 {
-	if (!block->pin.tried && gpupipe_pin_take(&block->pin, &gpu->context, block->base, block->size, &gpupipe_buffer_pin_budget, GPUPIPE_BUFFER_PIN_MAX))
+	if (!block->pin.tried &&
+	    gpupipe_pin_take(&block->pin, &gpu->context, block->base,
+			     block->size, &gpupipe_buffer_pin_budget,
+			     GPUPIPE_BUFFER_PIN_MAX))
 		gpupipe_fell_back(transport, GPUPIPE_FALLBACK_PIN);
 	return gpupipe_pin_context(&block->pin);
 }
 
-static void first_use(struct gpupipe_transport *transport, struct gpupipe_gpu *gpu)
+static void first_use(struct gpupipe_transport *transport,
+		      struct gpupipe_gpu *gpu)
 {
 	transport->gpu = gpu;
 	gpupipe_slots_foreach(transport->open_slots, slot) {
@@ -30,16 +36,22 @@ static void first_use(struct gpupipe_transport *transport, struct gpupipe_gpu *g
 /* Processes on one GPU take turns at it, which changes what is fastest. */
 static void compare_gpus(struct gpupipe_peer *peer, struct gpupipe_gpu *gpu)
 {
-	if (peer->identity.host != peer->transport->identity.host || gpupipe_peer_same_process(peer))
+	if (peer->identity.host != peer->transport->identity.host ||
+	    gpupipe_peer_same_process(peer))
 		return;
 	if (peer->told_gpu != gpu)
-		gpupipe_outbox_control(peer, GPUPIPE_RECORD_GPU, gpu->device.uuid, sizeof(gpu->device.uuid), NULL);
+		gpupipe_outbox_control(peer, GPUPIPE_RECORD_GPU,
+				       gpu->device.uuid,
+				       sizeof(gpu->device.uuid), NULL);
 	peer->told_gpu = gpu;
-	if (peer->has_gpu && !memcmp(peer->gpu_uuid, gpu->device.uuid, sizeof(peer->gpu_uuid)))
+	if (peer->has_gpu &&
+	    !memcmp(peer->gpu_uuid, gpu->device.uuid, sizeof(peer->gpu_uuid)))
 		gpu->shared = true;
 }
 
-int gpupipe_devices_prepare(struct gpupipe_request *request, struct gpupipe_buffer *buffer, struct gpupipe_gpu **gpu)
+int gpupipe_devices_prepare(struct gpupipe_request *request,
+			    struct gpupipe_buffer *buffer,
+			    struct gpupipe_gpu **gpu)
 {
 	struct gpupipe_transport *transport = request->peer->transport;
 	struct gpupipe_domain *domain = request->domain;
@@ -49,7 +61,8 @@ int gpupipe_devices_prepare(struct gpupipe_request *request, struct gpupipe_buff
 	if (!buffer->has_device)
 		return 0;
 	gpupipe_request_uses_device(request);
-	ret = gpupipe_buffer_prepare(buffer, domain->copier, domain->settings.sync_memops, gpu);
+	ret = gpupipe_buffer_prepare(buffer, domain->copier,
+				     domain->settings.sync_memops, gpu);
 	if (ret)
 		return ret;
 	if (!transport->gpu)

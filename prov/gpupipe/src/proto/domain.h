@@ -34,16 +34,18 @@ struct gpupipe_domain {
 	struct gpupipe_regions *regions;
 	struct gpupipe_copier *copier;
 	struct gpupipe_list transports;
+	struct gpupipe_list queues;
 	struct gpupipe_pool requests;
 	/* Atomics on device memory, applied one at a time. */
 	struct gpupipe_list device_atomics;
 	struct gpupipe_block *atomic_scratch;
 	int timer_fd;
 	bool armed;
+	/* Something was posted or has moved since the last progress. */
+	bool disturbed;
 	uint64_t now;
 	uint64_t last_work;
 	uint64_t next_tick;
-	unsigned int idle_polls;
 };
 
 /* Reads the settings and opens the core's domain. info is one of ours. */

@@ -11,13 +11,15 @@
 /* A failed receive names no sender; the gap in its sequence will. */
 static void received(struct gpupipe_core_op *op, int err, size_t len)
 {
-	struct gpupipe_inbuf *inbuf = gpupipe_container(op, struct gpupipe_inbuf, op);
+	struct gpupipe_inbuf *inbuf =
+		gpupipe_container(op, struct gpupipe_inbuf, op);
 	struct gpupipe_inbox *inbox = inbuf->inbox;
 
 	inbuf->users++;
 	inbox->lent++;
 	if (!err)
-		inbox->arrived(inbox->channel->transport, inbuf->data, gpupipe_min(len, inbox->stride), inbuf);
+		inbox->arrived(inbox->channel->transport, inbuf->data,
+			       gpupipe_min(len, inbox->stride), inbuf);
 	gpupipe_inbuf_return(inbuf);
 }
 
@@ -26,7 +28,9 @@ int gpupipe_inbox_refill(struct gpupipe_inbox *inbox)
 	struct gpupipe_inbuf *inbuf;
 
 	gpupipe_list_foreach_safe(&inbox->unposted, inbuf, link) {
-		int ret = gpupipe_rail_receive(&inbox->channel->rail, inbuf->data, inbox->stride, inbox->desc, &inbuf->op);
+		int ret = gpupipe_rail_receive(&inbox->channel->rail,
+					       inbuf->data, inbox->stride,
+					       inbox->desc, &inbuf->op);
 
 		if (ret)
 			return ret;
@@ -35,24 +39,29 @@ int gpupipe_inbox_refill(struct gpupipe_inbox *inbox)
 	return 0;
 }
 
-int gpupipe_inbox_open(struct gpupipe_channel *channel, gpupipe_packet_fn arrived)
+int gpupipe_inbox_open(struct gpupipe_channel *channel,
+		       gpupipe_packet_fn arrived)
 {
 	const struct gpupipe_nic *nic = channel->rail.nic;
 	unsigned int count = nic->is_shm ? SHM_BUFFERS : NETWORK_BUFFERS;
-	size_t payload = nic->is_shm ? GPUPIPE_WIRE_SHM_PAYLOAD_MAX : GPUPIPE_WIRE_PAYLOAD_MAX;
+	size_t payload = nic->is_shm ? GPUPIPE_WIRE_SHM_PAYLOAD_MAX
+				     : GPUPIPE_WIRE_PAYLOAD_MAX;
 	struct gpupipe_inbox *inbox;
 	int ret;
 
-	count = (unsigned int) gpupipe_min(count, gpupipe_max(nic->info->rx_attr->size / 2, 1));
+	count = (unsigned int) gpupipe_min(
+		count, gpupipe_max(nic->info->rx_attr->size / 2, 1));
 	inbox = calloc(1, sizeof(*inbox) + count * sizeof(*inbox->buffers));
 	if (!inbox)
 		return -FI_ENOMEM;
 	inbox->channel = channel;
 	inbox->arrived = arrived;
-	inbox->stride = gpupipe_min(payload + GPUPIPE_WIRE_SLACK, nic->max_msg_size & ~(size_t) 7);
+	inbox->stride = gpupipe_min(payload + GPUPIPE_WIRE_SLACK,
+				    nic->max_msg_size & ~(size_t) 7);
 	inbox->count = count;
 	gpupipe_list_init(&inbox->unposted);
-	ret = gpupipe_block_open(&inbox->block, count * inbox->stride, FI_RECV, false);
+	ret = gpupipe_block_open(&inbox->block, count * inbox->stride, FI_RECV,
+				 false);
 	if (ret) {
 		free(inbox);
 		return ret;

@@ -16,7 +16,9 @@ struct gpupipe_inbuf {
 };
 
 /* inbuf may be NULL; packet is aligned to 8 bytes. */
-typedef void (*gpupipe_packet_fn)(struct gpupipe_transport *transport, const void *packet, size_t len, struct gpupipe_inbuf *inbuf);
+typedef void (*gpupipe_packet_fn)(struct gpupipe_transport *transport,
+				  const void *packet, size_t len,
+				  struct gpupipe_inbuf *inbuf);
 
 struct gpupipe_inbox {
 	struct gpupipe_channel *channel;
@@ -31,7 +33,8 @@ struct gpupipe_inbox {
 	struct gpupipe_inbuf buffers[];
 };
 
-int gpupipe_inbox_open(struct gpupipe_channel *channel, gpupipe_packet_fn arrived);
+int gpupipe_inbox_open(struct gpupipe_channel *channel,
+		       gpupipe_packet_fn arrived);
 /* After its rail is closed. */
 void gpupipe_inbox_close(struct gpupipe_inbox *inbox);
 

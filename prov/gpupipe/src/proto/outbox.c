@@ -11,7 +11,8 @@
 static void release_waiters(struct gpupipe_packet *packet, int err)
 {
 	while (!gpupipe_list_empty(&packet->waiters)) {
-		struct gpupipe_request *waiter = gpupipe_list_pop(&packet->waiters, struct gpupipe_request, link);
+		struct gpupipe_request *waiter = gpupipe_list_pop(
+			&packet->waiters, struct gpupipe_request, link);
 
 		if (err && !waiter->answer_id)
 			gpupipe_request_fail(waiter, err);
@@ -39,7 +40,8 @@ void gpupipe_packet_filled(struct gpupipe_packet *packet)
 
 static void sent(struct gpupipe_core_op *op, int err, size_t len)
 {
-	struct gpupipe_packet *packet = gpupipe_container(op, struct gpupipe_packet, op);
+	struct gpupipe_packet *packet =
+		gpupipe_container(op, struct gpupipe_packet, op);
 	struct gpupipe_peer *peer = packet->peer;
 
 	if (err && packet->epoch == peer->epoch)
@@ -51,9 +53,12 @@ static void sent(struct gpupipe_core_op *op, int err, size_t len)
 
 static uint16_t hello_flags(const struct gpupipe_peer *peer)
 {
-	const struct gpupipe_settings *settings = gpupipe_settings_of(peer->transport);
+	const struct gpupipe_settings *settings =
+		gpupipe_settings_of(peer->transport);
 
-	return (peer->restarted ? GPUPIPE_HELLO_RESTARTED : 0) | (gpupipe_allows_local(settings) ? GPUPIPE_HELLO_LOCAL : 0) | (gpupipe_allows_ipc(settings) ? GPUPIPE_HELLO_IPC : 0);
+	return (peer->restarted ? GPUPIPE_HELLO_RESTARTED : 0) |
+	       (gpupipe_allows_local(settings) ? GPUPIPE_HELLO_LOCAL : 0) |
+	       (gpupipe_allows_ipc(settings) ? GPUPIPE_HELLO_IPC : 0);
 }
 
 /* Writes a hello that ends at end, and returns its start. */
@@ -61,7 +66,8 @@ static char *prepend_hello(const struct gpupipe_peer *peer, char *end)
 {
 	const struct gpupipe_transport *transport = peer->transport;
 	size_t name_room = gpupipe_wire_pad(transport->name_len);
-	struct gpupipe_wire_hello *hello = (void *) (end - name_room - sizeof(*hello));
+	struct gpupipe_wire_hello *hello =
+		(void *) (end - name_room - sizeof(*hello));
 
 	*hello = (struct gpupipe_wire_hello){
 		.instance = transport->instance,
@@ -78,10 +84,12 @@ static char *prepend_hello(const struct gpupipe_peer *peer, char *end)
 	return (char *) hello;
 }
 
-static struct iovec seal(const struct gpupipe_peer *peer, struct gpupipe_packet *packet)
+static struct iovec seal(const struct gpupipe_peer *peer,
+			 struct gpupipe_packet *packet)
 {
 	bool hello = peer->greeting || packet->greets;
-	char *start = hello ? prepend_hello(peer, packet->records) : packet->records;
+	char *start =
+		hello ? prepend_hello(peer, packet->records) : packet->records;
 	struct gpupipe_wire_packet *header = (void *) (start - sizeof(*header));
 
 	*header = (struct gpupipe_wire_packet){
@@ -92,26 +100,35 @@ static struct iovec seal(const struct gpupipe_peer *peer, struct gpupipe_packet 
 		.link = peer->their_link,
 		.seq = peer->tx_seq,
 	};
-	return (struct iovec){header, (size_t) (packet->records + packet->used - (char *) header)};
+	return (struct iovec){header, (size_t) (packet->records + packet->used -
+						(char *) header)};
 }
 
 /* A packet that was built for the core before the switch still takes it. */
-static struct gpupipe_channel *channel_for(const struct gpupipe_peer *peer, const struct gpupipe_packet *packet)
+static struct gpupipe_channel *channel_for(const struct gpupipe_peer *peer,
+					   const struct gpupipe_packet *packet)
 {
-	if (packet->tail.iov_len || packet->used > GPUPIPE_WIRE_SHM_PAYLOAD_MAX + GPUPIPE_WIRE_SLACK - GPUPIPE_PACKET_HEADROOM)
+	if (packet->tail.iov_len ||
+	    packet->used > GPUPIPE_WIRE_SHM_PAYLOAD_MAX + GPUPIPE_WIRE_SLACK -
+				   GPUPIPE_PACKET_HEADROOM)
 		return peer->transport->channels[0];
 	return gpupipe_peer_channel(peer);
 }
 
 /* Except on shm, an injected packet may still need our progress to leave. */
-static bool may_inject(const struct gpupipe_peer *peer, const struct gpupipe_packet *packet, const struct gpupipe_nic *nic, size_t len)
+static bool may_inject(const struct gpupipe_peer *peer,
+		       const struct gpupipe_packet *packet,
+		       const struct gpupipe_nic *nic, size_t len)
 {
 	if (len > nic->inject_size || packet->tail.iov_len)
 		return false;
-	return nic->is_shm || (gpupipe_list_empty(&packet->waiters) && !packet->core_flags && !packet->greets && peer->unreported_injects < INJECTS_IN_A_ROW);
+	return nic->is_shm ||
+	       (gpupipe_list_empty(&packet->waiters) && !packet->core_flags &&
+		!packet->greets && peer->unreported_injects < INJECTS_IN_A_ROW);
 }
 
-static int post_send(struct gpupipe_packet *packet, struct iovec head, fi_addr_t addr)
+static int post_send(struct gpupipe_packet *packet, struct iovec head,
+		     fi_addr_t addr)
 {
 	struct gpupipe_rail *rail = &packet->channel->rail;
 	struct iovec iov[] = {head, packet->tail};
@@ -121,7 +138,9 @@ static int post_send(struct gpupipe_packet *packet, struct iovec head, fi_addr_t
 	if (ret)
 		return ret;
 	packet->op.done = sent;
-	return gpupipe_rail_send(rail, iov, packet->tail.iov_len ? 2 : 1, desc, addr, rail->nic->is_shm ? 0 : packet->core_flags, &packet->op);
+	return gpupipe_rail_send(
+		rail, iov, packet->tail.iov_len ? 2 : 1, desc, addr,
+		rail->nic->is_shm ? 0 : packet->core_flags, &packet->op);
 }
 
 /* On success the packet, which is on no queue, is the core's or is freed. */
@@ -138,7 +157,9 @@ static int post(struct gpupipe_peer *peer, struct gpupipe_packet *packet)
 	packet->epoch = peer->epoch;
 	channel->last_busy = peer->transport->domain->now;
 	if (!ret)
-		ret = inject ? gpupipe_rail_inject(rail, head.iov_base, head.iov_len, addr) : post_send(packet, head, addr);
+		ret = inject ? gpupipe_rail_inject(rail, head.iov_base,
+						   head.iov_len, addr)
+			     : post_send(packet, head, addr);
 	peer->refused = ret == -FI_EAGAIN;
 	if (ret) {
 		gpupipe_peer_watch(peer);
@@ -161,7 +182,8 @@ static int post(struct gpupipe_peer *peer, struct gpupipe_packet *packet)
 	return 0;
 }
 
-int gpupipe_outbox_send_now(struct gpupipe_peer *peer, struct gpupipe_packet *packet)
+int gpupipe_outbox_send_now(struct gpupipe_peer *peer,
+			    struct gpupipe_packet *packet)
 {
 	int ret;
 
@@ -176,7 +198,8 @@ int gpupipe_outbox_send_now(struct gpupipe_peer *peer, struct gpupipe_packet *pa
 static bool flush_queue(struct gpupipe_peer *peer, struct gpupipe_list *queue)
 {
 	while (!gpupipe_list_empty(queue)) {
-		struct gpupipe_packet *packet = gpupipe_list_first(queue, struct gpupipe_packet, link);
+		struct gpupipe_packet *packet =
+			gpupipe_list_first(queue, struct gpupipe_packet, link);
 		int ret;
 
 		if (packet->filling)
@@ -196,28 +219,34 @@ static bool flush_queue(struct gpupipe_peer *peer, struct gpupipe_list *queue)
 
 void gpupipe_outbox_flush(struct gpupipe_peer *peer)
 {
-	if (peer->broken || !flush_queue(peer, &peer->control) || !flush_queue(peer, &peer->data))
+	if (peer->broken || !flush_queue(peer, &peer->control) ||
+	    !flush_queue(peer, &peer->data))
 		gpupipe_peer_ready(peer);
 }
 
 static bool has_room(const struct gpupipe_packet *packet, size_t size)
 {
-	const struct gpupipe_nic *nic = gpupipe_peer_channel(packet->peer)->rail.nic;
+	const struct gpupipe_nic *nic =
+		gpupipe_peer_channel(packet->peer)->rail.nic;
 	size_t total = gpupipe_wire_pad(packet->used) + size;
 
-	return !packet->tail.iov_len && total <= packet->capacity && total + sizeof(struct gpupipe_wire_packet) <= nic->packet_size;
+	return !packet->tail.iov_len && total <= packet->capacity &&
+	       total + sizeof(struct gpupipe_wire_packet) <= nic->packet_size;
 }
 
-static struct gpupipe_packet *reserve(struct gpupipe_peer *peer, struct gpupipe_list *queue, size_t size)
+static struct gpupipe_packet *reserve(struct gpupipe_peer *peer,
+				      struct gpupipe_list *queue, size_t size)
 {
 	struct gpupipe_packets *packets = &peer->transport->packets;
 	struct gpupipe_packet *packet = NULL;
 
 	if (!gpupipe_list_empty(queue)) {
-		packet = gpupipe_container(queue->prev, struct gpupipe_packet, link);
+		packet = gpupipe_container(queue->prev, struct gpupipe_packet,
+					   link);
 		if (has_room(packet, size))
 			return packet;
-		packet = gpupipe_packet_get(packets, gpupipe_max(size, BURST_BYTES));
+		packet = gpupipe_packet_get(packets,
+					    gpupipe_max(size, BURST_BYTES));
 	}
 	if (!packet && !(packet = gpupipe_packet_get(packets, size)))
 		return NULL;
@@ -227,17 +256,22 @@ static struct gpupipe_packet *reserve(struct gpupipe_peer *peer, struct gpupipe_
 	return packet;
 }
 
-struct gpupipe_packet *gpupipe_outbox_reserve(struct gpupipe_peer *peer, size_t size)
+struct gpupipe_packet *gpupipe_outbox_reserve(struct gpupipe_peer *peer,
+					      size_t size)
 {
 	return reserve(peer, &peer->data, size);
 }
 
-struct gpupipe_packet *gpupipe_outbox_control(struct gpupipe_peer *peer, enum gpupipe_record_type type, const void *body, size_t size, struct gpupipe_request *waiter)
+struct gpupipe_packet *gpupipe_outbox_control(struct gpupipe_peer *peer,
+					      enum gpupipe_record_type type,
+					      const void *body, size_t size,
+					      struct gpupipe_request *waiter)
 {
 	struct gpupipe_wire_record *record;
 	struct gpupipe_packet *packet;
 
-	if (peer->hopeless && type != GPUPIPE_RECORD_NOTHING)
+	if (peer->departed ||
+	    (peer->hopeless && type != GPUPIPE_RECORD_NOTHING))
 		return NULL;
 	packet = reserve(peer, &peer->control, sizeof(*record) + size);
 	if (!packet) {
@@ -245,17 +279,21 @@ struct gpupipe_packet *gpupipe_outbox_control(struct gpupipe_peer *peer, enum gp
 		return NULL;
 	}
 	record = gpupipe_packet_next(packet);
-	*record = (struct gpupipe_wire_record){.type = type, .size = (uint32_t) (sizeof(*record) + size)};
+	*record = (struct gpupipe_wire_record){
+		.type = type, .size = (uint32_t) (sizeof(*record) + size)};
 	if (size)
 		memcpy(record + 1, body, size);
 	gpupipe_packet_commit(packet, record->size);
 	if (waiter)
 		gpupipe_packet_hold(packet, waiter);
+	packet->owed |= type == GPUPIPE_RECORD_FINISH;
 	gpupipe_peer_ready(peer);
 	return packet;
 }
 
-void gpupipe_outbox_notice(struct gpupipe_peer *peer, enum gpupipe_record_type type, struct gpupipe_wire_notice notice)
+void gpupipe_outbox_notice(struct gpupipe_peer *peer,
+			   enum gpupipe_record_type type,
+			   struct gpupipe_wire_notice notice)
 {
 	gpupipe_outbox_control(peer, type, &notice, sizeof(notice), NULL);
 }
@@ -269,10 +307,13 @@ void gpupipe_outbox_answer(struct gpupipe_request *request)
 		.err = (uint32_t) -request->err,
 		.path = request->path,
 	};
-	bool wait = !request->serves && !request->peer->departed && !request->peer->dead && gpupipe_list_empty(&request->link);
+	bool wait = !request->serves && !request->peer->departed &&
+		    !request->peer->dead && gpupipe_list_empty(&request->link);
 
 	if (request->answer_id)
-		gpupipe_outbox_control(request->peer, GPUPIPE_RECORD_FINISH, &notice, sizeof(notice), wait ? request : NULL);
+		gpupipe_outbox_control(request->peer, GPUPIPE_RECORD_FINISH,
+				       &notice, sizeof(notice),
+				       wait ? request : NULL);
 }
 
 void gpupipe_outbox_drop(struct gpupipe_peer *peer, int err)
@@ -281,13 +322,16 @@ void gpupipe_outbox_drop(struct gpupipe_peer *peer, int err)
 	peer->data_count = 0;
 	peer->refused = false;
 	while (!gpupipe_list_empty(&peer->control))
-		retire(gpupipe_list_pop(&peer->control, struct gpupipe_packet, link), err);
+		retire(gpupipe_list_pop(&peer->control, struct gpupipe_packet,
+					link),
+		       err);
 }
 
 void gpupipe_outbox_abandon(struct gpupipe_peer *peer, int err)
 {
 	while (!gpupipe_list_empty(&peer->sent)) {
-		struct gpupipe_packet *packet = gpupipe_list_pop(&peer->sent, struct gpupipe_packet, link);
+		struct gpupipe_packet *packet = gpupipe_list_pop(
+			&peer->sent, struct gpupipe_packet, link);
 
 		packet->dropped = true;
 		packet->channel->packets_in_core--;

@@ -19,32 +19,42 @@
  * fail the caller: without memory, the link to the peer restarts, and the
  * packet is NULL. waiter, if not NULL, is held until the record has left.
  */
-struct gpupipe_packet *gpupipe_outbox_control(struct gpupipe_peer *peer, enum gpupipe_record_type type, const void *body, size_t size, struct gpupipe_request *waiter);
+struct gpupipe_packet *gpupipe_outbox_control(struct gpupipe_peer *peer,
+					      enum gpupipe_record_type type,
+					      const void *body, size_t size,
+					      struct gpupipe_request *waiter);
 
-void gpupipe_outbox_notice(struct gpupipe_peer *peer, enum gpupipe_record_type type, struct gpupipe_wire_notice notice);
+void gpupipe_outbox_notice(struct gpupipe_peer *peer,
+			   enum gpupipe_record_type type,
+			   struct gpupipe_wire_notice notice);
 
 /* Sends FINISH for a request that has an answer_id. */
 void gpupipe_outbox_answer(struct gpupipe_request *request);
 
 /* A queued data packet with room for size more bytes, or NULL. */
-struct gpupipe_packet *gpupipe_outbox_reserve(struct gpupipe_peer *peer, size_t size);
+struct gpupipe_packet *gpupipe_outbox_reserve(struct gpupipe_peer *peer,
+					      size_t size);
 
-static inline struct gpupipe_wire_record *gpupipe_packet_next(struct gpupipe_packet *packet)
+static inline struct gpupipe_wire_record *
+gpupipe_packet_next(struct gpupipe_packet *packet)
 {
 	return (void *) (packet->records + gpupipe_wire_pad(packet->used));
 }
 
 /* Adds the record that was written at gpupipe_packet_next(). */
-static inline void gpupipe_packet_commit(struct gpupipe_packet *packet, size_t size)
+static inline void gpupipe_packet_commit(struct gpupipe_packet *packet,
+					 size_t size)
 {
 	size_t padded = gpupipe_wire_pad(packet->used);
 
 	if (padded != packet->used)
-		memset(packet->records + packet->used, 0, padded - packet->used);
+		memset(packet->records + packet->used, 0,
+		       padded - packet->used);
 	packet->used = (uint32_t) (padded + size);
 }
 
-static inline void gpupipe_packet_hold(struct gpupipe_packet *packet, struct gpupipe_request *waiter)
+static inline void gpupipe_packet_hold(struct gpupipe_packet *packet,
+				       struct gpupipe_request *waiter)
 {
 	gpupipe_request_hold(waiter);
 	gpupipe_list_append(&packet->waiters, &waiter->link);
@@ -62,7 +72,8 @@ static inline bool gpupipe_outbox_empty(const struct gpupipe_peer *peer)
 void gpupipe_outbox_flush(struct gpupipe_peer *peer);
 
 /* Sends a packet that is on no queue now, or frees it and fails. */
-int gpupipe_outbox_send_now(struct gpupipe_peer *peer, struct gpupipe_packet *packet);
+int gpupipe_outbox_send_now(struct gpupipe_peer *peer,
+			    struct gpupipe_packet *packet);
 
 /* Drops the unsent packets, failing the requests whose data they hold. */
 void gpupipe_outbox_drop(struct gpupipe_peer *peer, int err);

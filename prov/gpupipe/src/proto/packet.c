@@ -49,7 +49,8 @@ static bool grow(struct gpupipe_packets *packets, enum gpupipe_packet_size size)
 	if (packets->count[size] >= sizes[size].max)
 		return false;
 	group = calloc(1, sizeof(*group) + count * sizeof(*group->packets));
-	if (!group || gpupipe_block_open(&group->block, count * stride, FI_SEND, false)) {
+	if (!group ||
+	    gpupipe_block_open(&group->block, count * stride, FI_SEND, false)) {
 		free(group);
 		return false;
 	}
@@ -60,8 +61,10 @@ static bool grow(struct gpupipe_packets *packets, enum gpupipe_packet_size size)
 		struct gpupipe_packet *packet = &group->packets[i];
 
 		packet->block = &group->block;
-		packet->records = group->block.base + i * stride + GPUPIPE_PACKET_HEADROOM;
-		packet->capacity = (uint32_t) (stride - GPUPIPE_PACKET_HEADROOM);
+		packet->records = group->block.base + i * stride +
+				  GPUPIPE_PACKET_HEADROOM;
+		packet->capacity =
+			(uint32_t) (stride - GPUPIPE_PACKET_HEADROOM);
 		packet->size = size;
 		gpupipe_list_init(&packet->waiters);
 		gpupipe_list_append(&packets->free[size], &packet->link);
@@ -69,7 +72,8 @@ static bool grow(struct gpupipe_packets *packets, enum gpupipe_packet_size size)
 	return true;
 }
 
-struct gpupipe_packet *gpupipe_packet_get(struct gpupipe_packets *packets, size_t record_bytes)
+struct gpupipe_packet *gpupipe_packet_get(struct gpupipe_packets *packets,
+					  size_t record_bytes)
 {
 	enum gpupipe_packet_size size = GPUPIPE_PACKET_SMALL;
 	struct gpupipe_packet *packet;
@@ -81,7 +85,8 @@ struct gpupipe_packet *gpupipe_packet_get(struct gpupipe_packets *packets, size_
 	if (gpupipe_list_empty(&packets->free[size]) && !grow(packets, size))
 		return NULL;
 
-	packet = gpupipe_list_pop(&packets->free[size], struct gpupipe_packet, link);
+	packet = gpupipe_list_pop(&packets->free[size], struct gpupipe_packet,
+				  link);
 	packet->used = 0;
 	packet->filling = 0;
 	packet->tail.iov_len = 0;

@@ -9,7 +9,9 @@
 #include "proto/wire.h"
 
 /* Before the records: room for the header and the longest hello. */
-#define GPUPIPE_PACKET_HEADROOM (sizeof(struct gpupipe_wire_packet) + sizeof(struct gpupipe_wire_hello) + GPUPIPE_NAME_MAX)
+#define GPUPIPE_PACKET_HEADROOM                                                \
+	(sizeof(struct gpupipe_wire_packet) +                                  \
+	 sizeof(struct gpupipe_wire_hello) + GPUPIPE_NAME_MAX)
 
 enum gpupipe_packet_size {
 	GPUPIPE_PACKET_SMALL,
@@ -38,7 +40,8 @@ struct gpupipe_packet {
 	bool greets;
 	/* The consumer was told that it is sent, so closing waits for it. */
 	bool owed;
-	/* Nobody waits for it; it is freed once the GPU and the core are done. */
+	/* Nobody waits for it; it is freed once the GPU and the core are done.
+	 */
 	bool dropped;
 
 	uint16_t epoch;
@@ -56,9 +59,11 @@ void gpupipe_packets_init(struct gpupipe_packets *packets);
 void gpupipe_packets_cleanup(struct gpupipe_packets *packets);
 
 /* Small ones fail only for want of memory; the larger sizes are capped. */
-struct gpupipe_packet *gpupipe_packet_get(struct gpupipe_packets *packets, size_t record_bytes);
+struct gpupipe_packet *gpupipe_packet_get(struct gpupipe_packets *packets,
+					  size_t record_bytes);
 
-static inline void gpupipe_packet_put(struct gpupipe_packets *packets, struct gpupipe_packet *packet)
+static inline void gpupipe_packet_put(struct gpupipe_packets *packets,
+				      struct gpupipe_packet *packet)
 {
 	gpupipe_list_prepend(&packets->free[packet->size], &packet->link);
 }

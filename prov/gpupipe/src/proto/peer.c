@@ -6,7 +6,8 @@
 #include "proto/peer.h"
 #include "util/log.h"
 
-static bool reserve(struct gpupipe_peer ***array, size_t *capacity, size_t index)
+static bool reserve(struct gpupipe_peer ***array, size_t *capacity,
+		    size_t index)
 {
 	size_t wanted = gpupipe_max(index + 1, *capacity + *capacity / 2);
 	struct gpupipe_peer **grown;
@@ -25,8 +26,11 @@ static bool reserve(struct gpupipe_peer ***array, size_t *capacity, size_t index
 static void init_lists(struct gpupipe_peer *peer)
 {
 	struct gpupipe_list *lists[] = {
-		&peer->early_packets, &peer->control, &peer->data, &peer->sent, &peer->ready_link, &peer->knock_link,
-		&peer->requests, &peer->backlog, &peer->messages, &peer->throttle_link, &peer->blocked[0], &peer->blocked[1], &peer->watch_link,
+		&peer->early_packets, &peer->control,	 &peer->data,
+		&peer->sent,	      &peer->ready_link, &peer->knock_link,
+		&peer->requests,      &peer->backlog,	 &peer->messages,
+		&peer->throttle_link, &peer->blocked[0], &peer->blocked[1],
+		&peer->watch_link,
 	};
 
 	for (size_t i = 0; i < sizeof(lists) / sizeof(void *); i++)
@@ -35,7 +39,8 @@ static void init_lists(struct gpupipe_peer *peer)
 		gpupipe_list_init(&peer->starved[i]);
 }
 
-static struct gpupipe_peer *find(struct gpupipe_transport *transport, const void *name, size_t len)
+static struct gpupipe_peer *find(struct gpupipe_transport *transport,
+				 const void *name, size_t len)
 {
 	struct gpupipe_peer *peer;
 
@@ -43,7 +48,8 @@ static struct gpupipe_peer *find(struct gpupipe_transport *transport, const void
 	return peer;
 }
 
-static struct gpupipe_peer *create(struct gpupipe_transport *transport, const void *name, size_t len, fi_addr_t addr)
+static struct gpupipe_peer *create(struct gpupipe_transport *transport,
+				   const void *name, size_t len, fi_addr_t addr)
 {
 	size_t link = transport->stats.peers;
 	struct gpupipe_peer *peer;
@@ -73,7 +79,8 @@ static struct gpupipe_peer *create(struct gpupipe_transport *transport, const vo
 	return peer;
 }
 
-struct gpupipe_peer *gpupipe_peer_met(struct gpupipe_transport *transport, fi_addr_t addr)
+struct gpupipe_peer *gpupipe_peer_met(struct gpupipe_transport *transport,
+				      fi_addr_t addr)
 {
 	size_t len;
 	const void *name = gpupipe_av_lookup(transport->av, addr, &len);
@@ -81,14 +88,17 @@ struct gpupipe_peer *gpupipe_peer_met(struct gpupipe_transport *transport, fi_ad
 	return name ? find(transport, name, len) : NULL;
 }
 
-int gpupipe_peer_insert(struct gpupipe_transport *transport, fi_addr_t addr, struct gpupipe_peer **found)
+int gpupipe_peer_insert(struct gpupipe_transport *transport, fi_addr_t addr,
+			struct gpupipe_peer **found)
 {
 	size_t len;
 	const void *name = gpupipe_av_lookup(transport->av, addr, &len);
 	struct gpupipe_peer *peer;
 
 	if (!name) {
-		GPUPIPE_WARN_ONCE(FI_LOG_EP_DATA, "address %llu is not in the address vector", (unsigned long long) addr);
+		GPUPIPE_WARN_ONCE(FI_LOG_EP_DATA,
+				  "address %llu is not in the address vector",
+				  (unsigned long long) addr);
 		return -FI_EINVAL;
 	}
 	if (!reserve(&transport->inserted, &transport->inserted_capacity, addr))
@@ -100,7 +110,8 @@ int gpupipe_peer_insert(struct gpupipe_transport *transport, fi_addr_t addr, str
 	return 0;
 }
 
-struct gpupipe_peer *gpupipe_peer_named(struct gpupipe_transport *transport, const void *name, size_t len)
+struct gpupipe_peer *gpupipe_peer_named(struct gpupipe_transport *transport,
+					const void *name, size_t len)
 {
 	char canonical[GPUPIPE_ADDR_MAX];
 	struct gpupipe_peer *peer;
@@ -114,7 +125,9 @@ struct gpupipe_peer *gpupipe_peer_named(struct gpupipe_transport *transport, con
 		return peer;
 
 	addr = gpupipe_av_find(transport->av, canonical, len);
-	if (addr == FI_ADDR_NOTAVAIL && transport->stats.peers >= transport->av->end + GPUPIPE_STRANGERS_MAX)
+	if (addr == FI_ADDR_NOTAVAIL &&
+	    transport->stats.peers >=
+		    transport->av->end + GPUPIPE_STRANGERS_MAX)
 		return NULL;
 	return create(transport, canonical, len, addr);
 }
@@ -149,7 +162,8 @@ static int need_rails(struct gpupipe_peer *peer)
 }
 
 /* An endpoint never renames a rail, so a repeat says nothing new. */
-int gpupipe_peer_add_rail(struct gpupipe_peer *peer, unsigned int slot, const void *name, size_t len)
+int gpupipe_peer_add_rail(struct gpupipe_peer *peer, unsigned int slot,
+			  const void *name, size_t len)
 {
 	if (need_rails(peer))
 		return -FI_ENOMEM;
@@ -164,16 +178,20 @@ int gpupipe_peer_add_rail(struct gpupipe_peer *peer, unsigned int slot, const vo
 	return 0;
 }
 
-static int insert(struct gpupipe_peer *peer, unsigned int our_slot, unsigned int their_slot, fi_addr_t *addr)
+static int insert(struct gpupipe_peer *peer, unsigned int our_slot,
+		  unsigned int their_slot, fi_addr_t *addr)
 {
 	struct gpupipe_rail *rail = &peer->transport->channels[our_slot]->rail;
 
 	if (!their_slot)
-		return gpupipe_rail_insert(rail, peer->name, peer->name_len, addr);
-	return gpupipe_rail_insert(rail, peer->rails->names[their_slot], peer->rails->name_lens[their_slot], addr);
+		return gpupipe_rail_insert(rail, peer->name, peer->name_len,
+					   addr);
+	return gpupipe_rail_insert(rail, peer->rails->names[their_slot],
+				   peer->rails->name_lens[their_slot], addr);
 }
 
-int gpupipe_peer_route(struct gpupipe_peer *peer, unsigned int our_slot, unsigned int their_slot, fi_addr_t *addr)
+int gpupipe_peer_route(struct gpupipe_peer *peer, unsigned int our_slot,
+		       unsigned int their_slot, fi_addr_t *addr)
 {
 	uint32_t *known;
 	int ret = 0;
@@ -184,7 +202,9 @@ int gpupipe_peer_route(struct gpupipe_peer *peer, unsigned int our_slot, unsigne
 		*addr = peer->core_addr;
 		return ret;
 	}
-	if (!(peer->their_slots & GPUPIPE_SLOT_BIT(their_slot)) || (our_slot == GPUPIPE_SLOT_LOCAL) != (their_slot == GPUPIPE_SLOT_LOCAL))
+	if (!(peer->their_slots & GPUPIPE_SLOT_BIT(their_slot)) ||
+	    (our_slot == GPUPIPE_SLOT_LOCAL) !=
+		    (their_slot == GPUPIPE_SLOT_LOCAL))
 		return -FI_EINVAL;
 	if (need_rails(peer))
 		return -FI_ENOMEM;

@@ -9,6 +9,8 @@
 
 /* Peers that have written to us and are not in the address vector. */
 #define GPUPIPE_STRANGERS_MAX 65536
+/* RMA and atomic operations that we carry out for one peer at a time. */
+#define GPUPIPE_SERVED_MAX 65536
 
 /* The classes of operation that ordering rules tell apart. */
 enum gpupipe_class {
@@ -43,8 +45,7 @@ struct gpupipe_peer {
 	uint16_t their_epoch;
 	bool greeting;
 	bool restarted;
-	/* Nothing was under way when its address last came free. */
-	bool fresh;
+	bool said_goodbye;
 	/* Why our stream has a gap, until progress restarts it. */
 	int broken;
 	uint64_t instance;
@@ -75,7 +76,8 @@ struct gpupipe_peer {
 	unsigned int active[GPUPIPE_CLASSES];
 	/* Operations that a fence or an ordering rule holds back. */
 	struct gpupipe_list backlog;
-	/* Its unexpected messages, and receives that are posted for it alone. */
+	/* Its unexpected messages, and receives that are posted for it alone.
+	 */
 	struct gpupipe_list messages;
 	unsigned int directed;
 	/* Its RMA and atomic operations that we are carrying out. */
@@ -107,10 +109,13 @@ struct gpupipe_peer {
 	unsigned int silent_ticks;
 	unsigned int refused_ticks;
 	unsigned int blocked_ticks;
+	unsigned int gap_ticks;
 	/* The core has taken a packet for it, and has refused the latest. */
 	bool reached;
 	bool refused;
+	/* It has said goodbye. */
 	bool departed;
+	/* A packet for it was lost, and it has not answered since. */
 	bool suspect;
 	bool dead;
 	/* Set if no packet can ever reach it: why. */
@@ -121,28 +126,35 @@ struct gpupipe_peer {
 	char name[];
 };
 
-int gpupipe_peer_insert(struct gpupipe_transport *transport, fi_addr_t addr, struct gpupipe_peer **peer);
+int gpupipe_peer_insert(struct gpupipe_transport *transport, fi_addr_t addr,
+			struct gpupipe_peer **peer);
 
-static inline int gpupipe_peer_get(struct gpupipe_transport *transport, fi_addr_t addr, struct gpupipe_peer **peer)
+static inline int gpupipe_peer_get(struct gpupipe_transport *transport,
+				   fi_addr_t addr, struct gpupipe_peer **peer)
 {
-	if (addr < transport->inserted_capacity && (*peer = transport->inserted[addr]))
+	if (addr < transport->inserted_capacity &&
+	    (*peer = transport->inserted[addr]))
 		return 0;
 	return gpupipe_peer_insert(transport, addr, peer);
 }
 
 /* name is off the wire. NULL if it is malformed, or there are too many. */
-struct gpupipe_peer *gpupipe_peer_named(struct gpupipe_transport *transport, const void *name, size_t len);
+struct gpupipe_peer *gpupipe_peer_named(struct gpupipe_transport *transport,
+					const void *name, size_t len);
 
 /* The peer at an inserted address, if we have met it. */
-struct gpupipe_peer *gpupipe_peer_met(struct gpupipe_transport *transport, fi_addr_t addr);
+struct gpupipe_peer *gpupipe_peer_met(struct gpupipe_transport *transport,
+				      fi_addr_t addr);
 
 void gpupipe_peers_cleanup(struct gpupipe_transport *transport);
 
-int gpupipe_peer_add_rail(struct gpupipe_peer *peer, unsigned int slot, const void *name, size_t len);
+int gpupipe_peer_add_rail(struct gpupipe_peer *peer, unsigned int slot,
+			  const void *name, size_t len);
 void gpupipe_peer_forget_rails(struct gpupipe_peer *peer);
 
 /* The core's address for one of its rails, as seen from one of ours. */
-int gpupipe_peer_route(struct gpupipe_peer *peer, unsigned int our_slot, unsigned int their_slot, fi_addr_t *addr);
+int gpupipe_peer_route(struct gpupipe_peer *peer, unsigned int our_slot,
+		       unsigned int their_slot, fi_addr_t *addr);
 
 /* Has progress look at it. */
 static inline void gpupipe_peer_ready(struct gpupipe_peer *peer)
@@ -170,9 +182,11 @@ static inline bool gpupipe_peer_same_process(const struct gpupipe_peer *peer)
 }
 
 /* The rail that its packets take. */
-static inline struct gpupipe_channel *gpupipe_peer_channel(const struct gpupipe_peer *peer)
+static inline struct gpupipe_channel *
+gpupipe_peer_channel(const struct gpupipe_peer *peer)
 {
-	return peer->transport->channels[peer->local_rail_up ? GPUPIPE_SLOT_LOCAL : 0];
+	return peer->transport
+		->channels[peer->local_rail_up ? GPUPIPE_SLOT_LOCAL : 0];
 }
 
 #endif

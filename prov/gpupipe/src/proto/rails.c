@@ -16,7 +16,8 @@
 
 static void written(struct gpupipe_rail *rail, uint32_t data)
 {
-	gpupipe_sink_written(gpupipe_container(rail, struct gpupipe_channel, rail), data);
+	gpupipe_sink_written(
+		gpupipe_container(rail, struct gpupipe_channel, rail), data);
 }
 
 static int enable(struct gpupipe_channel *channel)
@@ -45,14 +46,16 @@ static void free_channel(struct gpupipe_channel *channel)
 	free(channel);
 }
 
-int gpupipe_rails_open(struct gpupipe_transport *transport, const struct fi_info *info)
+int gpupipe_rails_open(struct gpupipe_transport *transport,
+		       const struct fi_info *info)
 {
 	struct gpupipe_channel *channel = calloc(1, sizeof(*channel));
 	struct fi_info *core;
 	int ret = channel ? gpupipe_core_info(info, 0, &core) : -FI_ENOMEM;
 
 	if (!ret) {
-		ret = gpupipe_rail_open(&channel->rail, transport->domain->nic, core, 0);
+		ret = gpupipe_rail_open(&channel->rail, transport->domain->nic,
+					core, 0);
 		fi_freeinfo(core);
 	}
 	if (ret) {
@@ -73,7 +76,8 @@ int gpupipe_rails_enable(struct gpupipe_transport *transport)
 	if (ret)
 		return ret;
 	transport->name_len = sizeof(transport->name);
-	return gpupipe_rail_getname(&channel->rail, transport->name, &transport->name_len);
+	return gpupipe_rail_getname(&channel->rail, transport->name,
+				    &transport->name_len);
 }
 
 void gpupipe_rails_close(struct gpupipe_transport *transport)
@@ -102,7 +106,8 @@ void gpupipe_rails_free(struct gpupipe_transport *transport)
 }
 
 /* Takes info over; without one, opens the shared-memory rail. */
-static int add_rail(struct gpupipe_transport *transport, unsigned int slot, struct fi_info *info)
+static int add_rail(struct gpupipe_transport *transport, unsigned int slot,
+		    struct fi_info *info)
 {
 	struct gpupipe_channel *channel = calloc(1, sizeof(*channel));
 	int ret;
@@ -111,7 +116,8 @@ static int add_rail(struct gpupipe_transport *transport, unsigned int slot, stru
 		fi_freeinfo(info);
 		return -FI_ENOMEM;
 	}
-	ret = info ? gpupipe_rail_open_own(&channel->rail, info, slot) : gpupipe_local_open(&channel->rail, slot);
+	ret = info ? gpupipe_rail_open_own(&channel->rail, info, slot)
+		   : gpupipe_local_open(&channel->rail, slot);
 	if (ret) {
 		free(channel);
 		return ret;
@@ -137,25 +143,32 @@ void gpupipe_rails_open_local(struct gpupipe_transport *transport)
 {
 	int ret;
 
-	if (!first_try(transport, GPUPIPE_SLOT_LOCAL) || transport->domain->nic->is_shm)
+	if (!first_try(transport, GPUPIPE_SLOT_LOCAL) ||
+	    transport->domain->nic->is_shm)
 		return;
 	ret = add_rail(transport, GPUPIPE_SLOT_LOCAL, NULL);
 	if (!ret)
 		return;
 	gpupipe_fell_back(transport, GPUPIPE_FALLBACK_LOCAL_RAIL);
-	GPUPIPE_WARN_ONCE(FI_LOG_EP_CTRL, "no shared-memory rail (%s), so peers on this host go through the core; is there room in /dev/shm?", fi_strerror(-ret));
+	GPUPIPE_WARN_ONCE(FI_LOG_EP_CTRL,
+			  "no shared-memory rail (%s), so peers on this host "
+			  "go through the core; is there room in /dev/shm?",
+			  fi_strerror(-ret));
 }
 
-static void leave_out(struct gpupipe_transport *transport, const char *name, int err)
+static void leave_out(struct gpupipe_transport *transport, const char *name,
+		      int err)
 {
 	gpupipe_fell_back(transport, GPUPIPE_FALLBACK_RAIL);
-	GPUPIPE_WARN(FI_LOG_EP_CTRL, "FI_OFI_GPUPIPE_RAILS: leaving out %s: %s", name, fi_strerror(-err));
+	GPUPIPE_WARN(FI_LOG_EP_CTRL, "FI_OFI_GPUPIPE_RAILS: leaving out %s: %s",
+		     name, fi_strerror(-err));
 }
 
 static void add_stripe(struct gpupipe_transport *transport, const char *name)
 {
 	const struct fi_info *first = transport->domain->nic->info;
-	unsigned int slot = (unsigned int) __builtin_ctz(~transport->open_slots);
+	unsigned int slot =
+		(unsigned int) __builtin_ctz(~transport->open_slots);
 	struct fi_info *info;
 	int ret = -FI_ENOSPC;
 
@@ -176,14 +189,19 @@ static void add_stripe(struct gpupipe_transport *transport, const char *name)
 /* At the first bulk transfer, when we may know which GPU to be near. */
 void gpupipe_rails_open_stripes(struct gpupipe_transport *transport)
 {
-	const struct gpupipe_rail_setting *wanted = &gpupipe_settings_of(transport)->rails;
+	const struct gpupipe_rail_setting *wanted =
+		&gpupipe_settings_of(transport)->rails;
 	struct gpupipe_rail_setting chosen;
 
 	if ((!wanted->named && wanted->count < 2) || !first_try(transport, 1))
 		return;
 	chosen = *wanted;
 	if (!wanted->named)
-		gpupipe_core_nearest(transport->domain->nic->info, transport->gpu ? transport->gpu->device.pci_bus_id : NULL, &chosen);
+		gpupipe_core_nearest(transport->domain->nic->info,
+				     transport->gpu
+					     ? transport->gpu->device.pci_bus_id
+					     : NULL,
+				     &chosen);
 	if (chosen.count < wanted->count)
 		leave_out(transport, "some of the rails", -FI_ENODEV);
 
@@ -195,29 +213,36 @@ void gpupipe_rails_open_stripes(struct gpupipe_transport *transport)
 }
 
 /* An FI_HMEM endpoint may itself use CUDA, so it is a rail of its own. */
-static void open_device_rail(struct gpupipe_transport *transport, const struct gpupipe_gpu *gpu)
+static void open_device_rail(struct gpupipe_transport *transport,
+			     const struct gpupipe_gpu *gpu)
 {
 	const struct fi_info *nearest = NULL;
 	enum gpupipe_distance least = GPUPIPE_DISTANCE_UNKNOWN;
 	struct fi_info *info;
 
 	gpupipe_slots_foreach(transport->stripe_slots, slot) {
-		const struct fi_info *nic = transport->channels[slot]->rail.nic->info;
-		enum gpupipe_distance distance = gpupipe_topology_distance(gpu->device.pci_bus_id, nic);
+		const struct fi_info *nic =
+			transport->channels[slot]->rail.nic->info;
+		enum gpupipe_distance distance =
+			gpupipe_topology_distance(gpu->device.pci_bus_id, nic);
 
 		if (!nearest || distance < least) {
 			nearest = nic;
 			least = distance;
 		}
 	}
-	if (nearest && !gpupipe_core_sibling(nearest, nearest->domain_attr->name, FI_HMEM, &info))
+	if (nearest &&
+	    !gpupipe_core_sibling(nearest, nearest->domain_attr->name, FI_HMEM,
+				  &info))
 		add_rail(transport, GPUPIPE_SLOT_DEVICE, info);
 }
 
 /* Says what stands in the way of GPUDirect, if anything does. */
-static const char *weigh(struct gpupipe_transport *transport, const struct gpupipe_gpu *gpu, bool insist)
+static const char *weigh(struct gpupipe_transport *transport,
+			 const struct gpupipe_gpu *gpu, bool insist)
 {
-	struct gpupipe_channel **channel = &transport->channels[GPUPIPE_SLOT_DEVICE];
+	struct gpupipe_channel **channel =
+		&transport->channels[GPUPIPE_SLOT_DEVICE];
 
 	if (!transport->domain->nic->does_dma)
 		return "the core does no DMA";
@@ -228,14 +253,18 @@ static const char *weigh(struct gpupipe_transport *transport, const struct gpupi
 		open_device_rail(transport, gpu);
 	if (!*channel)
 		return "the core opens no FI_HMEM endpoint";
-	if (!insist && gpupipe_topology_distance(gpu->device.pci_bus_id, (*channel)->rail.nic->info) == GPUPIPE_DISTANCE_FAR)
+	if (!insist && gpupipe_topology_distance(gpu->device.pci_bus_id,
+						 (*channel)->rail.nic->info) ==
+			       GPUPIPE_DISTANCE_FAR)
 		return "the NIC is too far from the GPU";
 	return NULL;
 }
 
-bool gpupipe_rails_reach(struct gpupipe_transport *transport, const struct gpupipe_gpu *gpu)
+bool gpupipe_rails_reach(struct gpupipe_transport *transport,
+			 const struct gpupipe_gpu *gpu)
 {
-	enum gpupipe_gpu_direct mode = gpupipe_settings_of(transport)->gpu_direct;
+	enum gpupipe_gpu_direct mode =
+		gpupipe_settings_of(transport)->gpu_direct;
 	const char *obstacle;
 
 	if (mode == GPUPIPE_GPU_DIRECT_OFF)
@@ -247,8 +276,11 @@ bool gpupipe_rails_reach(struct gpupipe_transport *transport, const struct gpupi
 	transport->weighed_gpu = gpu;
 	transport->gpu_direct = !obstacle;
 	if (obstacle && mode == GPUPIPE_GPU_DIRECT_ON)
-		GPUPIPE_WARN_ONCE(FI_LOG_EP_CTRL, "FI_OFI_GPUPIPE_GPU_DIRECT is on, but %s", obstacle);
-	if (obstacle && (mode == GPUPIPE_GPU_DIRECT_ON || transport->domain->nic->does_dma))
+		GPUPIPE_WARN_ONCE(FI_LOG_EP_CTRL,
+				  "FI_OFI_GPUPIPE_GPU_DIRECT is on, but %s",
+				  obstacle);
+	if (obstacle &&
+	    (mode == GPUPIPE_GPU_DIRECT_ON || transport->domain->nic->does_dma))
 		gpupipe_fell_back(transport, GPUPIPE_FALLBACK_GPU_DIRECT);
 	return transport->gpu_direct;
 }
@@ -268,55 +300,69 @@ void gpupipe_rails_tell(struct gpupipe_peer *peer)
 		} body = {.rail.slot = (uint8_t) slot};
 		size_t len = sizeof(body.name);
 
-		if (gpupipe_rail_getname(&transport->channels[slot]->rail, body.name, &len))
+		if (gpupipe_rail_getname(&transport->channels[slot]->rail,
+					 body.name, &len))
 			gpupipe_peer_break(peer, -FI_EADDRNOTAVAIL);
 		else
-			gpupipe_outbox_control(peer, GPUPIPE_RECORD_RAIL, &body, sizeof(body.rail) + len, NULL);
+			gpupipe_outbox_control(peer, GPUPIPE_RECORD_RAIL, &body,
+					       sizeof(body.rail) + len, NULL);
 	}
 }
 
-int gpupipe_rails_learn(struct gpupipe_peer *peer, unsigned int slot, const void *name, size_t len)
+int gpupipe_rails_learn(struct gpupipe_peer *peer, unsigned int slot,
+			const void *name, size_t len)
 {
 	struct gpupipe_transport *transport = peer->transport;
 	bool local = slot == GPUPIPE_SLOT_LOCAL;
 
 	if (!slot || slot >= GPUPIPE_SLOTS || !len || len > GPUPIPE_NAME_MAX)
 		return -FI_EINVAL;
-	if (local && !(peer->local && transport->channels[slot] && gpupipe_local_reachable(name, len)))
+	if (local && !(peer->local && transport->channels[slot] &&
+		       gpupipe_local_reachable(name, len)))
 		return 0;
 	if (gpupipe_peer_add_rail(peer, slot, name, len))
 		gpupipe_peer_break(peer, -FI_ENOMEM);
-	else if (local)
+	else if (local && !peer->local_rail_up)
 		gpupipe_list_enlist(&transport->knocking, &peer->knock_link);
+	gpupipe_peer_watch(peer);
 	return 0;
 }
 
 /* shm refuses packets until the peer has polled; traffic must not wait so. */
 void gpupipe_rails_knock(struct gpupipe_transport *transport)
 {
-	static const struct gpupipe_wire_packet knock = {.version = GPUPIPE_WIRE_VERSION, .flags = GPUPIPE_PACKET_KNOCK};
+	static const struct gpupipe_wire_packet knock = {
+		.version = GPUPIPE_WIRE_VERSION, .flags = GPUPIPE_PACKET_KNOCK};
 	struct gpupipe_peer *peer;
 
 	gpupipe_list_foreach_safe(&transport->knocking, peer, knock_link) {
 		fi_addr_t addr;
-		int ret = gpupipe_peer_route(peer, GPUPIPE_SLOT_LOCAL, GPUPIPE_SLOT_LOCAL, &addr);
+		int ret = gpupipe_peer_route(peer, GPUPIPE_SLOT_LOCAL,
+					     GPUPIPE_SLOT_LOCAL, &addr);
 
 		if (!ret)
-			ret = gpupipe_rail_inject(&transport->channels[GPUPIPE_SLOT_LOCAL]->rail, &knock, sizeof(knock), addr);
+			ret = gpupipe_rail_inject(
+				&transport->channels[GPUPIPE_SLOT_LOCAL]->rail,
+				&knock, sizeof(knock), addr);
 		if (ret == -FI_EAGAIN)
 			continue;
 		gpupipe_list_remove(&peer->knock_link);
 		peer->local_rail_up = !ret;
 		if (ret)
-			gpupipe_fell_back(transport, GPUPIPE_FALLBACK_LOCAL_RAIL);
+			gpupipe_fell_back(transport,
+					  GPUPIPE_FALLBACK_LOCAL_RAIL);
 	}
+}
+
+unsigned int gpupipe_rails_for_network(const struct gpupipe_peer *peer)
+{
+	unsigned int slots = peer->transport->stripe_slots & peer->their_slots;
+
+	return slots ? slots : 1;
 }
 
 unsigned int gpupipe_rails_for_host(const struct gpupipe_peer *peer)
 {
-	unsigned int slots = peer->transport->stripe_slots & peer->their_slots;
-
-	if (peer->local_rail_up)
-		return GPUPIPE_SLOT_BIT(GPUPIPE_SLOT_LOCAL);
-	return slots ? slots : 1;
+	return peer->local_rail_up ? GPUPIPE_SLOT_BIT(GPUPIPE_SLOT_LOCAL)
+				   : gpupipe_rails_for_network(peer);
 }

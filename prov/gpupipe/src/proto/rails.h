@@ -8,7 +8,8 @@
 #include "proto/peer.h"
 
 /* The first rail, on the domain's nic: opened, and later enabled. */
-int gpupipe_rails_open(struct gpupipe_transport *transport, const struct fi_info *info);
+int gpupipe_rails_open(struct gpupipe_transport *transport,
+		       const struct fi_info *info);
 int gpupipe_rails_enable(struct gpupipe_transport *transport);
 
 /* Closing comes first, and freeing once nothing points at their buffers. */
@@ -20,16 +21,21 @@ void gpupipe_rails_open_local(struct gpupipe_transport *transport);
 void gpupipe_rails_open_stripes(struct gpupipe_transport *transport);
 
 /* Whether a NIC can, and should, reach this GPU's memory. */
-bool gpupipe_rails_reach(struct gpupipe_transport *transport, const struct gpupipe_gpu *gpu);
+bool gpupipe_rails_reach(struct gpupipe_transport *transport,
+			 const struct gpupipe_gpu *gpu);
 
 /* Names the rails that the peer has not heard of, ahead of any use of them. */
 void gpupipe_rails_tell(struct gpupipe_peer *peer);
 
 /* Takes a RAIL record. */
-int gpupipe_rails_learn(struct gpupipe_peer *peer, unsigned int slot, const void *name, size_t len);
+int gpupipe_rails_learn(struct gpupipe_peer *peer, unsigned int slot,
+			const void *name, size_t len);
 
 /* Switches peers to the shared-memory rail once it takes packets for them. */
 void gpupipe_rails_knock(struct gpupipe_transport *transport);
+
+/* The slots of ours that pair with a peer's network rails. */
+unsigned int gpupipe_rails_for_network(const struct gpupipe_peer *peer);
 
 /* The slots of ours over which host memory moves to and from a peer. */
 unsigned int gpupipe_rails_for_host(const struct gpupipe_peer *peer);

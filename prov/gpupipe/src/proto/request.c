@@ -6,7 +6,9 @@
 #include "proto/cq.h"
 #include "proto/request.h"
 
-struct gpupipe_request *gpupipe_request_get(struct gpupipe_domain *domain, enum gpupipe_verb verb, const struct gpupipe_port *port)
+struct gpupipe_request *gpupipe_request_get(struct gpupipe_domain *domain,
+					    enum gpupipe_verb verb,
+					    const struct gpupipe_port *port)
 {
 	struct gpupipe_request *request = gpupipe_pool_get(&domain->requests);
 
@@ -34,11 +36,13 @@ struct gpupipe_request *gpupipe_request_get(struct gpupipe_domain *domain, enum 
 	request->answer_id = 0;
 	request->xfer = NULL;
 	request->heap = NULL;
+	gpupipe_copy_init(&request->copy, NULL);
 	gpupipe_buffer_init(&request->buffer);
 	return request;
 }
 
-void gpupipe_request_adopt(struct gpupipe_request *request, const struct gpupipe_op *op, uint64_t result_flags)
+void gpupipe_request_adopt(struct gpupipe_request *request,
+			   const struct gpupipe_op *op, uint64_t result_flags)
 {
 	request->cntr = op->cntr;
 	request->done = op->done;
@@ -47,7 +51,9 @@ void gpupipe_request_adopt(struct gpupipe_request *request, const struct gpupipe
 	request->result.flags = result_flags;
 }
 
-int gpupipe_buffer_from(struct gpupipe_buffer *buffer, const struct gpupipe_domain *domain, const struct gpupipe_iov *iov, uint64_t flags)
+int gpupipe_buffer_from(struct gpupipe_buffer *buffer,
+			const struct gpupipe_domain *domain,
+			const struct gpupipe_iov *iov, uint64_t flags)
 {
 	static const struct gpupipe_memory host = {GPUPIPE_MEMORY_HOST};
 	int ret = 0;
@@ -60,15 +66,20 @@ int gpupipe_buffer_from(struct gpupipe_buffer *buffer, const struct gpupipe_doma
 		if (flags & GPUPIPE_OP_HOST)
 			known = &host;
 		else if (iov->desc && iov->desc[i])
-			known = gpupipe_region_describe(domain->regions, iov->desc[i], range->iov_base, range->iov_len);
-		ret = gpupipe_buffer_add(buffer, range->iov_base, range->iov_len, known);
+			known = gpupipe_region_describe(
+				domain->regions, iov->desc[i], range->iov_base,
+				range->iov_len);
+		ret = gpupipe_buffer_add(buffer, range->iov_base,
+					 range->iov_len, known);
 	}
 	return ret;
 }
 
-struct gpupipe_request *gpupipe_request_find(struct gpupipe_peer *peer, uint64_t id)
+struct gpupipe_request *gpupipe_request_find(struct gpupipe_peer *peer,
+					     uint64_t id)
 {
-	struct gpupipe_request *request = gpupipe_pool_find(&peer->transport->domain->requests, id);
+	struct gpupipe_request *request =
+		gpupipe_pool_find(&peer->transport->domain->requests, id);
 
 	return request && request->peer == peer ? request : NULL;
 }
@@ -81,7 +92,8 @@ void gpupipe_request_answered(struct gpupipe_request *request)
 	gpupipe_request_release(request);
 }
 
-static struct gpupipe_cntr *counter_for(const struct gpupipe_port *port, uint64_t result_flags)
+static struct gpupipe_cntr *counter_for(const struct gpupipe_port *port,
+					uint64_t result_flags)
 {
 	if (result_flags & (FI_READ | FI_REMOTE_READ))
 		return port->read_cntr;
@@ -90,12 +102,16 @@ static struct gpupipe_cntr *counter_for(const struct gpupipe_port *port, uint64_
 	return port->msg_cntr;
 }
 
-void gpupipe_port_report(const struct gpupipe_port *port, struct gpupipe_cntr *cntr, const struct gpupipe_result *result, uint64_t flags)
+void gpupipe_port_report(const struct gpupipe_port *port,
+			 struct gpupipe_cntr *cntr,
+			 const struct gpupipe_result *result, uint64_t flags)
 {
-	bool wanted = !(flags & GPUPIPE_OP_SILENT) && (!port->selective || (flags & FI_COMPLETION));
+	bool wanted = !(flags & GPUPIPE_OP_SILENT) &&
+		      (!port->selective || (flags & FI_COMPLETION));
 
 	/* Only an entry can hand a multi-receive buffer back. */
-	if (port->cq && (wanted || result->err || (result->flags & FI_MULTI_RECV)))
+	if (port->cq &&
+	    (wanted || result->err || (result->flags & FI_MULTI_RECV)))
 		gpupipe_cq_push(port->cq, result);
 	if (!cntr)
 		cntr = counter_for(port, result->flags);
@@ -117,7 +133,8 @@ void gpupipe_request_report(struct gpupipe_request *request)
 	if (request->done)
 		request->done(result);
 	else if (request->port && !closing)
-		gpupipe_port_report(request->port, request->cntr, result, request->flags);
+		gpupipe_port_report(request->port, request->cntr, result,
+				    request->flags);
 }
 
 void gpupipe_request_put(struct gpupipe_request *request)
@@ -128,7 +145,9 @@ void gpupipe_request_put(struct gpupipe_request *request)
 		gpupipe_list_remove(&request->peer_link);
 		peer->device_sends -= request->device_send;
 		peer->served -= request->serves;
-		if (request->class < GPUPIPE_CLASSES && !--peer->active[request->class] && !gpupipe_list_empty(&peer->backlog))
+		if (request->class < GPUPIPE_CLASSES &&
+		    !--peer->active[request->class] &&
+		    !gpupipe_list_empty(&peer->backlog))
 			gpupipe_peer_ready(peer);
 	}
 	if (request->device_op)
@@ -141,12 +160,14 @@ void gpupipe_request_put(struct gpupipe_request *request)
 void gpupipe_request_end(struct gpupipe_request *request)
 {
 	if (request->traffic && !request->err) {
-		struct gpupipe_traffic *traffic = &request->traffic[request->path];
+		struct gpupipe_traffic *traffic =
+			&request->traffic[request->path];
 
 		traffic->messages++;
 		traffic->bytes += request->moved;
 		if (request->buffer.has_device)
-			traffic->device_bytes += gpupipe_buffer_device_bytes(&request->buffer, request->moved);
+			traffic->device_bytes += gpupipe_buffer_device_bytes(
+				&request->buffer, request->moved);
 	}
 	if (request->finish)
 		request->finish(request);

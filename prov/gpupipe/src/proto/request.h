@@ -62,15 +62,22 @@ struct gpupipe_request {
 			struct gpupipe_queue *queue;
 			/* The one peer that it waits for, or NULL. */
 			struct gpupipe_peer *awaited;
-			/* Of a multi-receive buffer, and of a message in one. */
+			/* Of a multi-receive buffer, and of a message in one.
+			 */
 			size_t used;
 			struct gpupipe_lent_pin *lent;
 			struct gpupipe_request *parent;
 		} receive;
 		struct {
 			struct gpupipe_region *regions[GPUPIPE_OP_IOV_MAX];
+			uint64_t initiator_id;
+			bool modifies;
 			struct gpupipe_wire_target atomic;
+			unsigned int steps;
+			void (*applied)(struct gpupipe_request *request);
 		} target;
+		/* Of a transmit: the FI_ORDER_* bits that it was promised. */
+		uint64_t order;
 		struct gpupipe_message *absorbed;
 	};
 
@@ -78,13 +85,18 @@ struct gpupipe_request {
 };
 
 /* Starts with one hold, the caller's. port may be NULL. */
-struct gpupipe_request *gpupipe_request_get(struct gpupipe_domain *domain, enum gpupipe_verb verb, const struct gpupipe_port *port);
+struct gpupipe_request *gpupipe_request_get(struct gpupipe_domain *domain,
+					    enum gpupipe_verb verb,
+					    const struct gpupipe_port *port);
 
 /* Takes on how an operation of the consumer's is to be reported. */
-void gpupipe_request_adopt(struct gpupipe_request *request, const struct gpupipe_op *op, uint64_t result_flags);
+void gpupipe_request_adopt(struct gpupipe_request *request,
+			   const struct gpupipe_op *op, uint64_t result_flags);
 
 /* Classifies the consumer's buffers. */
-int gpupipe_buffer_from(struct gpupipe_buffer *buffer, const struct gpupipe_domain *domain, const struct gpupipe_iov *iov, uint64_t flags);
+int gpupipe_buffer_from(struct gpupipe_buffer *buffer,
+			const struct gpupipe_domain *domain,
+			const struct gpupipe_iov *iov, uint64_t flags);
 
 /* From now on it holds off the driver calls that wait for kernels. */
 static inline void gpupipe_request_uses_device(struct gpupipe_request *request)
@@ -95,7 +107,8 @@ static inline void gpupipe_request_uses_device(struct gpupipe_request *request)
 }
 
 /* From now on it fails if the peer does. */
-static inline void gpupipe_request_bind(struct gpupipe_request *request, struct gpupipe_peer *peer)
+static inline void gpupipe_request_bind(struct gpupipe_request *request,
+					struct gpupipe_peer *peer)
 {
 	request->peer = peer;
 	gpupipe_list_enlist(&peer->requests, &request->peer_link);
@@ -103,10 +116,12 @@ static inline void gpupipe_request_bind(struct gpupipe_request *request, struct 
 }
 
 /* The peer's request of an id off the wire, or NULL. */
-struct gpupipe_request *gpupipe_request_find(struct gpupipe_peer *peer, uint64_t id);
+struct gpupipe_request *gpupipe_request_find(struct gpupipe_peer *peer,
+					     uint64_t id);
 
 /* The first error is the one reported. */
-static inline void gpupipe_request_fail(struct gpupipe_request *request, int err)
+static inline void gpupipe_request_fail(struct gpupipe_request *request,
+					int err)
 {
 	if (!request->err)
 		request->err = err;
@@ -141,6 +156,8 @@ void gpupipe_request_put(struct gpupipe_request *request);
 void gpupipe_request_report(struct gpupipe_request *request);
 
 /* Reports to a port's counter and CQ, as an operation's flags ask. */
-void gpupipe_port_report(const struct gpupipe_port *port, struct gpupipe_cntr *cntr, const struct gpupipe_result *result, uint64_t flags);
+void gpupipe_port_report(const struct gpupipe_port *port,
+			 struct gpupipe_cntr *cntr,
+			 const struct gpupipe_result *result, uint64_t flags);
 
 #endif

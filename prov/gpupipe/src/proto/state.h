@@ -63,6 +63,8 @@ struct gpupipe_transport {
 	struct gpupipe_list knocking;
 	/* Of packets that came before their turn. */
 	size_t held_bytes;
+	/* When peers that the core keeps refusing were last tried. */
+	uint64_t last_retry;
 
 	struct gpupipe_rx_context rx[GPUPIPE_OP_RX_MAX];
 	/* Messages for contexts that have no queue yet. */
@@ -78,7 +80,8 @@ struct gpupipe_transport {
 	bool staging_freed;
 	struct gpupipe_xfer *waking;
 	struct gpupipe_list *stalled;
-	/* Chunks of failed transfers that the core or a peer may still touch. */
+	/* Chunks of failed transfers that the core or a peer may still touch.
+	 */
 	struct gpupipe_list limbo;
 	/* Bytes per second that large staged transfers have reached. */
 	uint64_t wire_rate;
@@ -95,10 +98,13 @@ struct gpupipe_transport {
 	struct gpupipe_stats stats;
 };
 
-#define gpupipe_slots_foreach(mask, slot) \
-	for (unsigned int left_ = (mask), slot; left_ && ((slot) = (unsigned int) __builtin_ctz(left_), true); left_ &= left_ - 1)
+#define gpupipe_slots_foreach(mask, slot)                                      \
+	for (unsigned int left_ = (mask), slot;                                \
+	     left_ && ((slot) = (unsigned int) __builtin_ctz(left_), true);    \
+	     left_ &= left_ - 1)
 
-static inline const struct gpupipe_settings *gpupipe_settings_of(const struct gpupipe_transport *transport)
+static inline const struct gpupipe_settings *
+gpupipe_settings_of(const struct gpupipe_transport *transport)
 {
 	return &transport->domain->settings;
 }
@@ -111,10 +117,12 @@ static inline bool gpupipe_allows_local(const struct gpupipe_settings *settings)
 
 static inline bool gpupipe_allows_ipc(const struct gpupipe_settings *settings)
 {
-	return settings->ipc && (gpupipe_allows_local(settings) || settings->protocol == GPUPIPE_PROTOCOL_IPC);
+	return settings->ipc && (gpupipe_allows_local(settings) ||
+				 settings->protocol == GPUPIPE_PROTOCOL_IPC);
 }
 
-static inline void gpupipe_fell_back(struct gpupipe_transport *transport, enum gpupipe_fallback reason)
+static inline void gpupipe_fell_back(struct gpupipe_transport *transport,
+				     enum gpupipe_fallback reason)
 {
 	transport->stats.fallbacks[reason]++;
 }

@@ -227,8 +227,9 @@ struct gpupipe_wire_gpu {
 	uint8_t uuid[16];
 };
 
-#define GPUPIPE_WIRE_SIZE(name, bytes) \
-	_Static_assert(sizeof(struct gpupipe_wire_##name) == (bytes), "the wire format is fixed")
+#define GPUPIPE_WIRE_SIZE(name, bytes)                                         \
+	_Static_assert(sizeof(struct gpupipe_wire_##name) == (bytes),          \
+		       "the wire format is fixed")
 GPUPIPE_WIRE_SIZE(packet, 16);
 GPUPIPE_WIRE_SIZE(hello, 48);
 GPUPIPE_WIRE_SIZE(record, 8);
@@ -271,7 +272,8 @@ struct gpupipe_cursor {
 };
 
 /* NULL if fewer bytes are left. */
-static inline const void *gpupipe_cursor_take(struct gpupipe_cursor *cursor, size_t size)
+static inline const void *gpupipe_cursor_take(struct gpupipe_cursor *cursor,
+					      size_t size)
 {
 	const char *at = cursor->at;
 

@@ -80,8 +80,8 @@ static void text(struct walk *walk, const char *name, const char *value)
 	put_key(walk, name);
 	put(walk, "\"");
 	for (const unsigned char *c = (const void *) value; c && *c; c++)
-		put(walk, *c < ' ' || *c == '"' || *c == '\\' ? "\\u%04x" : "%c",
-		    *c);
+		put(walk,
+		    *c < ' ' || *c == '"' || *c == '\\' ? "\\u%04x" : "%c", *c);
 	put(walk, "\"");
 }
 

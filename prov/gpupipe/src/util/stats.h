@@ -27,44 +27,44 @@ enum gpupipe_path {
 	GPUPIPE_PATHS,
 };
 
-#define GPUPIPE_FALLBACK_LIST(X) \
-	X(REGISTRATION, registration_refused) \
-	X(GPU_DIRECT, gpu_direct_unavailable) \
-	X(READ, read_failed) \
-	X(IPC_EXPORT, ipc_not_exportable) \
-	X(IPC_OPEN, ipc_open_failed) \
-	X(IPC_CACHE, ipc_cache_full) \
-	X(RING, device_ring_unavailable) \
-	X(SHARED, shared_staging_unavailable) \
-	X(LOCAL_RAIL, local_rail_unavailable) \
-	X(CONTAINER, peer_in_other_container) \
-	X(RAIL, rail_unavailable) \
-	X(PIN, pin_refused) \
-	X(FORCED, forced_path_impossible) \
-	X(UNEXPECTED, unexpected_budget_spent) \
+#define GPUPIPE_FALLBACK_LIST(X)                                               \
+	X(REGISTRATION, registration_refused)                                  \
+	X(GPU_DIRECT, gpu_direct_unavailable)                                  \
+	X(READ, read_failed)                                                   \
+	X(IPC_EXPORT, ipc_not_exportable)                                      \
+	X(IPC_OPEN, ipc_open_failed)                                           \
+	X(IPC_CACHE, ipc_cache_full)                                           \
+	X(RING, device_ring_unavailable)                                       \
+	X(SHARED, shared_staging_unavailable)                                  \
+	X(LOCAL_RAIL, local_rail_unavailable)                                  \
+	X(CONTAINER, peer_in_other_container)                                  \
+	X(RAIL, rail_unavailable)                                              \
+	X(PIN, pin_refused)                                                    \
+	X(FORCED, forced_path_impossible)                                      \
+	X(UNEXPECTED, unexpected_budget_spent)                                 \
 	X(PACKETS, eager_buffers_busy)
 
-#define GPUPIPE_COUNTER_LIST(X) \
-	X(flushes) \
-	X(pinned_bytes) \
-	X(pinned_bytes_peak) \
-	X(multi_recv_pins) \
-	X(device_bytes) \
-	X(device_bytes_peak) \
-	X(staging_bytes) \
-	X(staging_bytes_peak) \
-	X(unexpected_bytes) \
-	X(unexpected_bytes_peak) \
-	X(device_registrations) \
-	X(ipc_opens) \
-	X(ipc_closes) \
-	X(ipc_mapped_bytes) \
-	X(device_ring_bytes) \
-	X(shared_staging_bytes) \
-	X(copy_kernels) \
-	X(one_sided) \
-	X(peers) \
-	X(peer_failures) \
+#define GPUPIPE_COUNTER_LIST(X)                                                \
+	X(flushes)                                                             \
+	X(pinned_bytes)                                                        \
+	X(pinned_bytes_peak)                                                   \
+	X(multi_recv_pins)                                                     \
+	X(device_bytes)                                                        \
+	X(device_bytes_peak)                                                   \
+	X(staging_bytes)                                                       \
+	X(staging_bytes_peak)                                                  \
+	X(unexpected_bytes)                                                    \
+	X(unexpected_bytes_peak)                                               \
+	X(device_registrations)                                                \
+	X(ipc_opens)                                                           \
+	X(ipc_closes)                                                          \
+	X(ipc_mapped_bytes)                                                    \
+	X(device_ring_bytes)                                                   \
+	X(shared_staging_bytes)                                                \
+	X(copy_kernels)                                                        \
+	X(one_sided)                                                           \
+	X(peers)                                                               \
+	X(peer_failures)                                                       \
 	X(malformed_packets)
 
 enum gpupipe_fallback {

@@ -13,15 +13,18 @@ static bool mappable(const struct gpupipe_request *request)
 	const struct gpupipe_buffer *buffer = &request->buffer;
 	const struct gpupipe_memory *memory = &buffer->segments[0].memory;
 
-	return buffer->count == 1 && memory->kind == GPUPIPE_MEMORY_DEVICE && (memory->exportable || gpupipe_peer_same_process(request->peer));
+	return buffer->count == 1 && memory->kind == GPUPIPE_MEMORY_DEVICE &&
+	       (memory->exportable || gpupipe_peer_same_process(request->peer));
 }
 
-bool gpupipe_announce_pays(const struct gpupipe_request *request, const struct gpupipe_gpu *gpu, unsigned int burst)
+bool gpupipe_announce_pays(const struct gpupipe_request *request,
+			   const struct gpupipe_gpu *gpu, unsigned int burst)
 {
 	struct gpupipe_peer *peer = request->peer;
 	struct gpupipe_situation situation;
 
-	if (!peer->ipc || !mappable(request) || (burst < BURST_MIN && request->buffer.len <= GPUPIPE_OP_INJECT_MAX))
+	if (!peer->ipc || !mappable(request) ||
+	    (burst < BURST_MIN && request->buffer.len <= GPUPIPE_OP_INJECT_MAX))
 		return false;
 	if (peer->map_backoff) {
 		peer->map_backoff--;
@@ -39,33 +42,42 @@ static unsigned int own_abilities(struct gpupipe_xfer *xfer)
 		abilities |= GPUPIPE_CAN_REACH_SOURCE | GPUPIPE_CAN_REACH_SINK;
 	if (mappable(xfer->request))
 		abilities |= GPUPIPE_CAN_MAP;
-	if (gpupipe_buffer_kind(&xfer->request->buffer) == GPUPIPE_MEMORY_DEVICE && !gpupipe_peer_same_process(xfer->peer))
+	if (gpupipe_buffer_kind(&xfer->request->buffer) ==
+		    GPUPIPE_MEMORY_DEVICE &&
+	    !gpupipe_peer_same_process(xfer->peer))
 		abilities |= GPUPIPE_CAN_RING;
 	return abilities;
 }
 
 /* Guesses that the sink's buffer is like ours, and prepares for that. */
-static struct gpupipe_plan guess(struct gpupipe_xfer *xfer, struct gpupipe_wire_offer *offer)
+static struct gpupipe_plan guess(struct gpupipe_xfer *xfer,
+				 struct gpupipe_wire_offer *offer)
 {
-	struct gpupipe_situation situation = gpupipe_situation_of(xfer->request, xfer->gpu, xfer->burst);
+	struct gpupipe_situation situation =
+		gpupipe_situation_of(xfer->request, xfer->gpu, xfer->burst);
 
 	for (;;) {
 		struct gpupipe_plan plan;
 
 		situation.abilities &= xfer->abilities;
 		plan = gpupipe_select(&situation);
-		xfer->has_offer = plan.route == GPUPIPE_ROUTE_READ || plan.route == GPUPIPE_ROUTE_MAP;
-		if (!xfer->has_offer || !gpupipe_offer_buffer(xfer, plan.route, offer))
+		xfer->has_offer = plan.route == GPUPIPE_ROUTE_READ ||
+				  plan.route == GPUPIPE_ROUTE_MAP;
+		if (!xfer->has_offer ||
+		    !gpupipe_offer_buffer(xfer, plan.route, offer))
 			return plan;
-		gpupipe_fell_back(xfer->peer->transport, gpupipe_offer_fallback(plan.route));
+		gpupipe_fell_back(xfer->peer->transport,
+				  gpupipe_offer_fallback(plan.route));
 		xfer->abilities &= ~gpupipe_plan_needs(plan.route, plan.path);
 	}
 }
 
-size_t gpupipe_announce(struct gpupipe_xfer *xfer, struct gpupipe_wire_announce *announce)
+size_t gpupipe_announce(struct gpupipe_xfer *xfer,
+			struct gpupipe_wire_announce *announce)
 {
 	struct gpupipe_transport *transport = xfer->peer->transport;
-	const struct gpupipe_settings *settings = gpupipe_settings_of(transport);
+	const struct gpupipe_settings *settings =
+		gpupipe_settings_of(transport);
 	struct gpupipe_wire_offer *offer = (void *) (announce + 1);
 	struct gpupipe_plan plan;
 
@@ -77,7 +89,9 @@ size_t gpupipe_announce(struct gpupipe_xfer *xfer, struct gpupipe_wire_announce 
 
 	*announce = (struct gpupipe_wire_announce){
 		.len = xfer->len,
-		.chunk_max = (uint32_t) gpupipe_min(settings->chunk_size, transport->staging[GPUPIPE_RESERVE_SEND].slab_size),
+		.chunk_max = (uint32_t) gpupipe_min(
+			settings->chunk_size,
+			transport->staging[GPUPIPE_RESERVE_SEND].slab_size),
 		.early_len = xfer->early ? (uint32_t) xfer->early->len : 0,
 		.memory = gpupipe_buffer_kind(&xfer->request->buffer),
 		.abilities = (uint8_t) xfer->abilities,

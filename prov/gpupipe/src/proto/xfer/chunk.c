@@ -10,12 +10,14 @@
 /* Enough to keep any wire busy, and little enough to stay in cache. */
 #define SHARE_MIN (4 * GPUPIPE_MIB)
 
-struct gpupipe_chunk *gpupipe_chunk_get(struct gpupipe_xfer *xfer, size_t offset, size_t len)
+struct gpupipe_chunk *gpupipe_chunk_get(struct gpupipe_xfer *xfer,
+					size_t offset, size_t len)
 {
 	struct gpupipe_pool *pool = &xfer->peer->transport->chunks;
 	struct gpupipe_chunk *chunk;
 
-	if (pool->in_use > LABEL_INDEX_MASK || !(chunk = gpupipe_pool_get(pool)))
+	if (pool->in_use > LABEL_INDEX_MASK ||
+	    !(chunk = gpupipe_pool_get(pool)))
 		return NULL;
 	memset(chunk, 0, offsetof(struct gpupipe_chunk, copy));
 	chunk->xfer = xfer;
@@ -66,7 +68,9 @@ void gpupipe_chunk_put(struct gpupipe_chunk *chunk)
 	if (chunk->slot.slab)
 		unstage(chunk);
 	if (chunk->import)
-		gpupipe_import_put(chunk->import, !gpupipe_settings_of(transport)->ipc_cache_size);
+		gpupipe_import_put(
+			chunk->import,
+			!gpupipe_settings_of(transport)->ipc_cache_size);
 	gpupipe_pool_put(&transport->chunks, chunk);
 }
 
@@ -74,21 +78,27 @@ uint32_t gpupipe_chunk_label(const struct gpupipe_chunk *chunk)
 {
 	uint64_t id = gpupipe_pool_id(chunk);
 
-	return (uint32_t) (id >> 33 << LABEL_INDEX_BITS) | ((uint32_t) id & LABEL_INDEX_MASK);
+	return (uint32_t) (id >> 33 << LABEL_INDEX_BITS) |
+	       ((uint32_t) id & LABEL_INDEX_MASK);
 }
 
-struct gpupipe_chunk *gpupipe_chunk_find(struct gpupipe_transport *transport, uint32_t label)
+struct gpupipe_chunk *gpupipe_chunk_find(struct gpupipe_transport *transport,
+					 uint32_t label)
 {
-	struct gpupipe_chunk *chunk = gpupipe_pool_at(&transport->chunks, label & LABEL_INDEX_MASK);
+	struct gpupipe_chunk *chunk =
+		gpupipe_pool_at(&transport->chunks, label & LABEL_INDEX_MASK);
 
 	return chunk && gpupipe_chunk_label(chunk) == label ? chunk : NULL;
 }
 
 /* No peer gets all of a reserve, so one that stalls cannot starve the rest. */
-static size_t share_of(const struct gpupipe_transport *transport, enum gpupipe_reserve reserve, enum gpupipe_route route)
+static size_t share_of(const struct gpupipe_transport *transport,
+		       enum gpupipe_reserve reserve, enum gpupipe_route route)
 {
-	size_t capacity = gpupipe_staging_capacity(&transport->staging[reserve]);
-	size_t window = gpupipe_settings_of(transport)->inflight * gpupipe_xfer_chunk_max(transport, route);
+	size_t capacity =
+		gpupipe_staging_capacity(&transport->staging[reserve]);
+	size_t window = gpupipe_settings_of(transport)->inflight *
+			gpupipe_xfer_chunk_max(transport, route);
 
 	if (reserve == GPUPIPE_RESERVE_RING)
 		return capacity / 4 * 3;
@@ -122,20 +132,24 @@ static int take_slot(struct gpupipe_chunk *chunk, enum gpupipe_reserve reserve)
 {
 	struct gpupipe_transport *transport = chunk->peer->transport;
 	struct gpupipe_stats *stats = &transport->stats;
-	int ret = gpupipe_staging_get(&transport->staging[reserve], chunk->len, &chunk->slot);
+	int ret = gpupipe_staging_get(&transport->staging[reserve], chunk->len,
+				      &chunk->slot);
 
 	if (ret)
 		return ret;
 	chunk->peer->staged[reserve] += chunk->slot.size;
 	if (reserve != GPUPIPE_RESERVE_RING)
 		stats->staging_bytes += chunk->slot.size;
-	stats->staging_bytes_peak = gpupipe_max(stats->staging_bytes_peak, stats->staging_bytes);
-	if (chunk->xfer->gpu && !gpupipe_slot_pin(&chunk->slot, chunk->xfer->gpu))
+	stats->staging_bytes_peak =
+		gpupipe_max(stats->staging_bytes_peak, stats->staging_bytes);
+	if (chunk->xfer->gpu &&
+	    !gpupipe_slot_pin(&chunk->slot, chunk->xfer->gpu))
 		gpupipe_fell_back(transport, GPUPIPE_FALLBACK_PIN);
 	return 0;
 }
 
-int gpupipe_chunk_stage(struct gpupipe_chunk *chunk, enum gpupipe_reserve reserve)
+int gpupipe_chunk_stage(struct gpupipe_chunk *chunk,
+			enum gpupipe_reserve reserve)
 {
 	struct gpupipe_xfer *xfer = chunk->xfer;
 	struct gpupipe_peer *peer = chunk->peer;
@@ -148,7 +162,8 @@ int gpupipe_chunk_stage(struct gpupipe_chunk *chunk, enum gpupipe_reserve reserv
 		return take_slot(chunk, reserve);
 	if (!gpupipe_list_empty(&xfer->wait_link))
 		return -FI_EAGAIN;
-	if (held && held + chunk->len > share_of(transport, reserve, xfer->route))
+	if (held &&
+	    held + chunk->len > share_of(transport, reserve, xfer->route))
 		return wait_on(xfer, &peer->starved[reserve]);
 	if (!gpupipe_list_empty(starved) && transport->waking != xfer)
 		return wait_on(xfer, starved);
@@ -161,12 +176,15 @@ int gpupipe_chunk_stage(struct gpupipe_chunk *chunk, enum gpupipe_reserve reserv
 }
 
 /* Each gets one chunk and then goes to the back, until the first gets none. */
-void gpupipe_chunks_wake(struct gpupipe_transport *transport, struct gpupipe_list starved[GPUPIPE_RESERVES])
+void gpupipe_chunks_wake(struct gpupipe_transport *transport,
+			 struct gpupipe_list starved[GPUPIPE_RESERVES])
 {
 	for (int i = 0; i < GPUPIPE_RESERVES; i++) {
 		transport->stalled = NULL;
-		while (!gpupipe_list_empty(&starved[i]) && transport->stalled != &starved[i]) {
-			struct gpupipe_xfer *xfer = gpupipe_list_pop(&starved[i], struct gpupipe_xfer, wait_link);
+		while (!gpupipe_list_empty(&starved[i]) &&
+		       transport->stalled != &starved[i]) {
+			struct gpupipe_xfer *xfer = gpupipe_list_pop(
+				&starved[i], struct gpupipe_xfer, wait_link);
 
 			transport->waking = xfer;
 			xfer->advance(xfer);
@@ -191,30 +209,36 @@ void gpupipe_chunk_step(struct gpupipe_chunk *chunk, int err)
 
 static void copied(struct gpupipe_copy *copy)
 {
-	gpupipe_chunk_step(gpupipe_container(copy, struct gpupipe_chunk, copy), copy->err);
+	gpupipe_chunk_step(gpupipe_container(copy, struct gpupipe_chunk, copy),
+			   copy->err);
 }
 
-int gpupipe_chunk_copy(struct gpupipe_chunk *chunk, const struct gpupipe_span *span, bool into_span)
+int gpupipe_chunk_copy(struct gpupipe_chunk *chunk,
+		       const struct gpupipe_span *span, bool into_span)
 {
 	struct gpupipe_request *request = chunk->xfer->request;
 
 	gpupipe_copy_init(&chunk->copy, copied);
-	gpupipe_buffer_copy(&request->buffer, chunk->offset, span, into_span, request->domain->copier, &chunk->copy);
+	gpupipe_buffer_copy(&request->buffer, chunk->offset, span, into_span,
+			    request->domain->copier, &chunk->copy);
 	if (!chunk->copy.pending)
 		return chunk->copy.err;
 	chunk->state = GPUPIPE_CHUNK_COPYING;
 	return -FI_EINPROGRESS;
 }
 
-int gpupipe_chunk_route(struct gpupipe_chunk *chunk, unsigned int our_slot, unsigned int their_slot)
+int gpupipe_chunk_route(struct gpupipe_chunk *chunk, unsigned int our_slot,
+			unsigned int their_slot)
 {
-	struct gpupipe_channel *channel = chunk->peer->transport->channels[our_slot];
+	struct gpupipe_channel *channel =
+		chunk->peer->transport->channels[our_slot];
 	struct gpupipe_core_move *move = &chunk->move;
 	const struct gpupipe_core_mr *mr;
 	int ret = 0;
 
 	if (their_slot != GPUPIPE_NO_SLOT)
-		ret = gpupipe_peer_route(chunk->peer, our_slot, their_slot, &move->peer);
+		ret = gpupipe_peer_route(chunk->peer, our_slot, their_slot,
+					 &move->peer);
 	if (ret)
 		return ret;
 	chunk->channel = channel;
@@ -223,10 +247,12 @@ int gpupipe_chunk_route(struct gpupipe_chunk *chunk, unsigned int our_slot, unsi
 	move->len = chunk->len;
 	if (chunk->slot.slab) {
 		move->base = chunk->slot.base;
-		return gpupipe_block_desc(&chunk->slot.slab->block, &channel->rail, &move->desc);
+		return gpupipe_block_desc(&chunk->slot.slab->block,
+					  &channel->rail, &move->desc);
 	}
 	mr = gpupipe_xfer_mr(chunk->xfer, our_slot);
-	move->base = chunk->xfer->request->buffer.segments[0].base + chunk->offset;
+	move->base =
+		chunk->xfer->request->buffer.segments[0].base + chunk->offset;
 	move->desc = mr ? mr->desc : NULL;
 	return 0;
 }
@@ -238,7 +264,8 @@ static bool is_receive(const struct gpupipe_chunk *chunk)
 
 static void moved(struct gpupipe_core_op *op, int err, size_t len)
 {
-	struct gpupipe_chunk *chunk = gpupipe_container(op, struct gpupipe_chunk, op);
+	struct gpupipe_chunk *chunk =
+		gpupipe_container(op, struct gpupipe_chunk, op);
 
 	if (is_receive(chunk)) {
 		chunk->channel->chunk_receives--;
@@ -256,7 +283,9 @@ static int post(struct gpupipe_chunk *chunk)
 	struct gpupipe_channel *channel = chunk->channel;
 	int ret;
 
-	if (is_receive(chunk) && channel->chunk_receives >= channel->rail.nic->info->rx_attr->size / 2)
+	if (is_receive(chunk) &&
+	    channel->chunk_receives >=
+		    channel->rail.nic->info->rx_attr->size / 2)
 		return -FI_EAGAIN;
 	chunk->op.done = moved;
 	ret = gpupipe_rail_move(&channel->rail, &chunk->move, &chunk->op);
@@ -273,7 +302,8 @@ static int post(struct gpupipe_chunk *chunk)
 /* Receives queue apart: the sends that would free them must not wait behind. */
 int gpupipe_chunk_move(struct gpupipe_chunk *chunk)
 {
-	struct gpupipe_list *blocked = &chunk->peer->blocked[!is_receive(chunk)];
+	struct gpupipe_list *blocked =
+		&chunk->peer->blocked[!is_receive(chunk)];
 	int ret = gpupipe_list_empty(blocked) ? post(chunk) : -FI_EAGAIN;
 
 	if (ret != -FI_EAGAIN)
@@ -288,7 +318,9 @@ void gpupipe_chunks_retry(struct gpupipe_peer *peer)
 {
 	for (int i = 0; i < 2; i++) {
 		while (!gpupipe_list_empty(&peer->blocked[i])) {
-			struct gpupipe_chunk *chunk = gpupipe_list_first(&peer->blocked[i], struct gpupipe_chunk, wait_link);
+			struct gpupipe_chunk *chunk = gpupipe_list_first(
+				&peer->blocked[i], struct gpupipe_chunk,
+				wait_link);
 			int ret = chunk->xfer->request->err;
 
 			if (!ret)
@@ -307,13 +339,20 @@ void gpupipe_chunks_retry(struct gpupipe_peer *peer)
 void gpupipe_chunks_give_up(struct gpupipe_peer *peer)
 {
 	while (!gpupipe_list_empty(&peer->blocked[1])) {
-		struct gpupipe_chunk *chunk = gpupipe_list_first(&peer->blocked[1], struct gpupipe_chunk, wait_link);
+		struct gpupipe_chunk *chunk = gpupipe_list_first(
+			&peer->blocked[1], struct gpupipe_chunk, wait_link);
 
-		if ((!chunk->channel->rail.slot && !chunk->their_slot) || chunk->channel->rail.nic->is_shm)
+		if ((!chunk->channel->rail.slot && !chunk->their_slot) ||
+		    chunk->channel->rail.nic->is_shm)
 			break;
-		GPUPIPE_WARN_ONCE(FI_LOG_EP_DATA, "a peer cannot be reached over %s; see FI_OFI_GPUPIPE_RAILS", chunk->channel->rail.nic->info->domain_attr->name);
+		GPUPIPE_WARN_ONCE(
+			FI_LOG_EP_DATA,
+			"a peer cannot be reached over %s; see "
+			"FI_OFI_GPUPIPE_RAILS",
+			chunk->channel->rail.nic->info->domain_attr->name);
 		if (chunk->their_slot)
-			peer->their_slots &= ~GPUPIPE_SLOT_BIT(chunk->their_slot);
+			peer->their_slots &=
+				~GPUPIPE_SLOT_BIT(chunk->their_slot);
 		gpupipe_chunk_step(chunk, -FI_EHOSTUNREACH);
 	}
 }
@@ -326,7 +365,8 @@ void gpupipe_chunk_abandon(struct gpupipe_chunk *chunk)
 {
 	if (chunk->state == GPUPIPE_CHUNK_COPYING)
 		return;
-	if (chunk->state == GPUPIPE_CHUNK_IDLE || chunk->state == GPUPIPE_CHUNK_BLOCKED) {
+	if (chunk->state == GPUPIPE_CHUNK_IDLE ||
+	    chunk->state == GPUPIPE_CHUNK_BLOCKED) {
 		gpupipe_chunk_put(chunk);
 		return;
 	}
@@ -344,7 +384,8 @@ static bool may_reuse(const struct gpupipe_chunk *chunk)
 {
 	const struct gpupipe_peer *peer = chunk->peer;
 
-	return chunk->state != GPUPIPE_CHUNK_IN_CORE && (peer->dead || peer->departed || !peer->restarted);
+	return chunk->state != GPUPIPE_CHUNK_IN_CORE &&
+	       (peer->dead || peer->departed || !peer->restarted);
 }
 
 void gpupipe_chunks_expire(struct gpupipe_transport *transport, bool all)

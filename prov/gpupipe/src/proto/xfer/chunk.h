@@ -53,31 +53,37 @@ struct gpupipe_chunk {
 	struct gpupipe_core_op op;
 };
 
-struct gpupipe_chunk *gpupipe_chunk_get(struct gpupipe_xfer *xfer, size_t offset, size_t len);
+struct gpupipe_chunk *gpupipe_chunk_get(struct gpupipe_xfer *xfer,
+					size_t offset, size_t len);
 void gpupipe_chunk_put(struct gpupipe_chunk *chunk);
 
 /* What names it in a write's CQ data, or as a tag. */
 uint32_t gpupipe_chunk_label(const struct gpupipe_chunk *chunk);
-struct gpupipe_chunk *gpupipe_chunk_find(struct gpupipe_transport *transport, uint32_t label);
+struct gpupipe_chunk *gpupipe_chunk_find(struct gpupipe_transport *transport,
+					 uint32_t label);
 
 /* Gives it staging. After -FI_EAGAIN, its transfer is advanced in its turn. */
-int gpupipe_chunk_stage(struct gpupipe_chunk *chunk, enum gpupipe_reserve reserve);
+int gpupipe_chunk_stage(struct gpupipe_chunk *chunk,
+			enum gpupipe_reserve reserve);
 void gpupipe_xfer_stop_waiting(struct gpupipe_xfer *xfer);
 
 /* Advances the transfers that wait for staging, while there is any. */
-void gpupipe_chunks_wake(struct gpupipe_transport *transport, struct gpupipe_list starved[GPUPIPE_RESERVES]);
+void gpupipe_chunks_wake(struct gpupipe_transport *transport,
+			 struct gpupipe_list starved[GPUPIPE_RESERVES]);
 
 /*
  * Copies between the consumer's buffer and a span. Gives -FI_EINPROGRESS if
  * next will be called, and otherwise the result.
  */
-int gpupipe_chunk_copy(struct gpupipe_chunk *chunk, const struct gpupipe_span *span, bool into_span);
+int gpupipe_chunk_copy(struct gpupipe_chunk *chunk,
+		       const struct gpupipe_span *span, bool into_span);
 
 /* Ends its present stage: calls next, and advances the transfer. */
 void gpupipe_chunk_step(struct gpupipe_chunk *chunk, int err);
 
 /* Puts it on a rail, and fills in the move's address and local buffer. */
-int gpupipe_chunk_route(struct gpupipe_chunk *chunk, unsigned int our_slot, unsigned int their_slot);
+int gpupipe_chunk_route(struct gpupipe_chunk *chunk, unsigned int our_slot,
+			unsigned int their_slot);
 
 /* Starts its move, or queues it. Returns as gpupipe_chunk_copy() does. */
 int gpupipe_chunk_move(struct gpupipe_chunk *chunk);
@@ -85,7 +91,8 @@ int gpupipe_chunk_move(struct gpupipe_chunk *chunk);
 /* Offers the core a peer's blocked chunks again. */
 void gpupipe_chunks_retry(struct gpupipe_peer *peer);
 
-/* Fails the oldest blocked chunks, if they are on a rail other than the first. */
+/* Fails the oldest blocked chunks, if they are on a rail other than the first.
+ */
 void gpupipe_chunks_give_up(struct gpupipe_peer *peer);
 
 /* Takes it from a lost peer, as soon as that is safe. */

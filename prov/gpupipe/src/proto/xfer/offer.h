@@ -8,10 +8,12 @@
 #include "proto/xfer/chunk.h"
 
 /* The whole buffer, for the READ or MAP route. */
-int gpupipe_offer_buffer(struct gpupipe_xfer *xfer, enum gpupipe_route route, struct gpupipe_wire_offer *offer);
+int gpupipe_offer_buffer(struct gpupipe_xfer *xfer, enum gpupipe_route route,
+			 struct gpupipe_wire_offer *offer);
 
 /* A staged chunk, for the RING or SHARED route. */
-int gpupipe_offer_chunk(const struct gpupipe_chunk *chunk, struct gpupipe_wire_offer *offer);
+int gpupipe_offer_chunk(const struct gpupipe_chunk *chunk,
+			struct gpupipe_wire_offer *offer);
 
 /* Whether an offer off the wire is of a whole buffer of len bytes. */
 bool gpupipe_offer_covers(const struct gpupipe_wire_offer *offer, size_t len);
@@ -20,6 +22,8 @@ bool gpupipe_offer_covers(const struct gpupipe_wire_offer *offer, size_t len);
  * Maps what a peer has offered, for as long as the chunk lives. -FI_ENOSPC
  * means that the cache is full for now.
  */
-int gpupipe_offer_map(struct gpupipe_chunk *chunk, const struct gpupipe_wire_offer *offer, struct gpupipe_span *span);
+int gpupipe_offer_map(struct gpupipe_chunk *chunk,
+		      const struct gpupipe_wire_offer *offer,
+		      struct gpupipe_span *span);
 
 #endif

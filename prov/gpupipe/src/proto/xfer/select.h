@@ -56,7 +56,8 @@ struct gpupipe_plan {
 struct gpupipe_plan gpupipe_select(const struct gpupipe_situation *situation);
 
 /* The ability of the source's that a plan rests on, if any. */
-unsigned int gpupipe_plan_needs(enum gpupipe_route route, enum gpupipe_path path);
+unsigned int gpupipe_plan_needs(enum gpupipe_route route,
+				enum gpupipe_path path);
 
 bool gpupipe_plan_obeys(struct gpupipe_plan plan, enum gpupipe_protocol forced);
 
@@ -84,6 +85,7 @@ static inline bool gpupipe_path_stages_sink(enum gpupipe_path path)
 size_t gpupipe_chunk_max(enum gpupipe_route route, uint64_t wire_rate);
 
 /* The length of the staged chunk at an offset of a message of len bytes. */
-size_t gpupipe_chunk_len(enum gpupipe_route route, size_t len, size_t offset, size_t chunk_max, unsigned int burst);
+size_t gpupipe_chunk_len(enum gpupipe_route route, size_t len, size_t offset,
+			 size_t chunk_max, unsigned int burst);
 
 #endif

@@ -9,9 +9,12 @@
 /* Small sends that go eagerly after the sink has not mapped one. */
 #define MAP_BACKOFF 1024
 
-static void tell_error(struct gpupipe_peer *peer, enum gpupipe_record_type type, uint64_t id, int err)
+static void tell_error(struct gpupipe_peer *peer, enum gpupipe_record_type type,
+		       uint64_t id, int err)
 {
-	gpupipe_outbox_notice(peer, type, (struct gpupipe_wire_notice){.id = id, .err = (uint32_t) -err});
+	gpupipe_outbox_notice(
+		peer, type,
+		(struct gpupipe_wire_notice){.id = id, .err = (uint32_t) -err});
 }
 
 /* Every grant is answered: by its data, or by a refusal. */
@@ -19,11 +22,13 @@ static void drop(struct gpupipe_chunk *chunk, int err)
 {
 	struct gpupipe_xfer *xfer = chunk->xfer;
 
-	/* A first chunk that nobody has asked for yet is simply staged again. */
+	/* A first chunk that nobody has asked for yet is simply staged again.
+	 */
 	if (chunk != xfer->early && !xfer->over) {
 		gpupipe_request_fail(xfer->request, err);
 		if (xfer->route == GPUPIPE_ROUTE_PUSH)
-			tell_error(xfer->peer, GPUPIPE_RECORD_REFUSE, chunk->move.label, err);
+			tell_error(xfer->peer, GPUPIPE_RECORD_REFUSE,
+				   chunk->move.label, err);
 	}
 	gpupipe_chunk_put(chunk);
 }
@@ -61,12 +66,15 @@ static int fill(struct gpupipe_chunk *chunk, enum gpupipe_reserve reserve)
 	return ret;
 }
 
-void gpupipe_source_stage_early(struct gpupipe_xfer *xfer, enum gpupipe_route route)
+void gpupipe_source_stage_early(struct gpupipe_xfer *xfer,
+				enum gpupipe_route route)
 {
 	size_t max = gpupipe_xfer_chunk_max(xfer->peer->transport, route);
 	int ret;
 
-	xfer->early = gpupipe_chunk_get(xfer, 0, gpupipe_chunk_len(route, xfer->len, 0, max, xfer->burst));
+	xfer->early = gpupipe_chunk_get(
+		xfer, 0,
+		gpupipe_chunk_len(route, xfer->len, 0, max, xfer->burst));
 	if (!xfer->early)
 		return;
 	ret = fill(xfer->early, GPUPIPE_RESERVE_EARLY);
@@ -81,11 +89,13 @@ static int push(struct gpupipe_chunk *chunk)
 	unsigned int theirs = chunk->their_slot, ours = theirs;
 	int ret = 0;
 
-	if (theirs == GPUPIPE_SLOT_DEVICE || !xfer->peer->transport->channels[theirs])
+	if (theirs == GPUPIPE_SLOT_DEVICE ||
+	    !xfer->peer->transport->channels[theirs])
 		ours = 0;
 	if (!chunk->slot.slab) {
 		ours = xfer->gpu ? GPUPIPE_SLOT_DEVICE : ours;
-		ret = gpupipe_xfer_register(xfer, GPUPIPE_SLOT_BIT(ours), FI_SEND | FI_WRITE);
+		ret = gpupipe_xfer_register(xfer, GPUPIPE_SLOT_BIT(ours),
+					    FI_SEND | FI_WRITE);
 	}
 	if (!ret)
 		ret = gpupipe_chunk_route(chunk, ours, theirs);
@@ -97,14 +107,20 @@ static void decline(struct gpupipe_xfer *xfer, enum gpupipe_fallback reason)
 {
 	xfer->running = false;
 	gpupipe_fell_back(xfer->peer->transport, reason);
-	gpupipe_outbox_notice(xfer->peer, GPUPIPE_RECORD_DECLINE, (struct gpupipe_wire_notice){.id = xfer->their_id, .value = reason, .round = xfer->round});
+	gpupipe_outbox_notice(
+		xfer->peer, GPUPIPE_RECORD_DECLINE,
+		(struct gpupipe_wire_notice){.id = xfer->their_id,
+					     .value = reason,
+					     .round = xfer->round});
 }
 
-static void send_offer(struct gpupipe_xfer *xfer, struct gpupipe_wire_offered *body)
+static void send_offer(struct gpupipe_xfer *xfer,
+		       struct gpupipe_wire_offered *body)
 {
 	body->sink_id = xfer->their_id;
 	body->round = xfer->round;
-	gpupipe_outbox_control(xfer->peer, GPUPIPE_RECORD_OFFER, body, sizeof(*body), NULL);
+	gpupipe_outbox_control(xfer->peer, GPUPIPE_RECORD_OFFER, body,
+			       sizeof(*body), NULL);
 }
 
 static int offer_chunk(struct gpupipe_chunk *chunk)
@@ -127,8 +143,11 @@ static int drive(struct gpupipe_chunk *chunk, bool in_turn)
 	bool relays = gpupipe_route_relays(xfer->route);
 	int ret = xfer->request->err;
 
-	if (!ret && !chunk->filled && (relays || gpupipe_path_stages_source(xfer->request->path)))
-		ret = fill(chunk, xfer->route == GPUPIPE_ROUTE_RING ? GPUPIPE_RESERVE_RING : GPUPIPE_RESERVE_SEND);
+	if (!ret && !chunk->filled &&
+	    (relays || gpupipe_path_stages_source(xfer->request->path)))
+		ret = fill(chunk, xfer->route == GPUPIPE_ROUTE_RING
+					  ? GPUPIPE_RESERVE_RING
+					  : GPUPIPE_RESERVE_SEND);
 	if (ret)
 		return ret;
 	if (!relays)
@@ -182,8 +201,11 @@ static void cut_chunks(struct gpupipe_xfer *xfer)
 
 	if (xfer->early)
 		next_chunk(xfer, gpupipe_min(xfer->early->len, xfer->len));
-	while (xfer->issued < xfer->len && !xfer->request->err && xfer->chunk_count < gpupipe_settings_of(transport)->inflight)
-		next_chunk(xfer, gpupipe_chunk_len(xfer->route, xfer->len, xfer->issued, max, xfer->burst));
+	while (xfer->issued < xfer->len && !xfer->request->err &&
+	       xfer->chunk_count < gpupipe_settings_of(transport)->inflight)
+		next_chunk(xfer,
+			   gpupipe_chunk_len(xfer->route, xfer->len,
+					     xfer->issued, max, xfer->burst));
 }
 
 /* The sink is done with a round. What the GPU or the core has comes later. */
@@ -198,7 +220,8 @@ static void discard_chunks(struct gpupipe_xfer *xfer, bool keep_early)
 		if (chunk == xfer->early)
 			continue;
 		chunk->stale = true;
-		if (chunk->state != GPUPIPE_CHUNK_COPYING && chunk->state != GPUPIPE_CHUNK_IN_CORE)
+		if (chunk->state != GPUPIPE_CHUNK_COPYING &&
+		    chunk->state != GPUPIPE_CHUNK_IN_CORE)
 			gpupipe_chunk_put(chunk);
 	}
 }
@@ -211,12 +234,15 @@ static void advance(struct gpupipe_xfer *xfer)
 		if (gpupipe_route_relays(xfer->route))
 			cut_chunks(xfer);
 		drive_all(xfer);
-		/* Pushed data needs nothing more of us once the core is done. */
-		xfer->over = xfer->moved == xfer->len && !xfer->wants_finish && xfer->route == GPUPIPE_ROUTE_PUSH;
+		/* Pushed data needs nothing more of us once the core is done.
+		 */
+		xfer->over = xfer->moved == xfer->len && !xfer->wants_finish &&
+			     xfer->route == GPUPIPE_ROUTE_PUSH;
 	}
 	if (request->err && xfer->their_id && !xfer->over && !xfer->aborted) {
 		xfer->aborted = true;
-		tell_error(xfer->peer, GPUPIPE_RECORD_ABORT, xfer->their_id, request->err);
+		tell_error(xfer->peer, GPUPIPE_RECORD_ABORT, xfer->their_id,
+			   request->err);
 	}
 	if (!xfer->over)
 		return;
@@ -225,7 +251,9 @@ static void advance(struct gpupipe_xfer *xfer)
 		gpupipe_xfer_close(xfer);
 }
 
-struct gpupipe_xfer *gpupipe_source_open(struct gpupipe_request *request, struct gpupipe_gpu *gpu, unsigned int burst)
+struct gpupipe_xfer *gpupipe_source_open(struct gpupipe_request *request,
+					 struct gpupipe_gpu *gpu,
+					 unsigned int burst)
 {
 	struct gpupipe_xfer *xfer = gpupipe_xfer_open(request, advance, gpu);
 
@@ -245,11 +273,15 @@ static struct gpupipe_xfer *find(struct gpupipe_peer *peer, uint64_t id)
 }
 
 /* The sink may ask only for what we said that we can do. */
-static bool acceptable(const struct gpupipe_xfer *xfer, const struct gpupipe_wire_accept *accept)
+static bool acceptable(const struct gpupipe_xfer *xfer,
+		       const struct gpupipe_wire_accept *accept)
 {
-	unsigned int able = xfer->abilities & gpupipe_situation_of(xfer->request, xfer->gpu, 1).abilities;
+	unsigned int able =
+		xfer->abilities &
+		gpupipe_situation_of(xfer->request, xfer->gpu, 1).abilities;
 
-	if (accept->route >= GPUPIPE_ROUTES || accept->path >= GPUPIPE_PATHS || !accept->len || accept->len > xfer->len || !accept->sink_id ||
+	if (accept->route >= GPUPIPE_ROUTES || accept->path >= GPUPIPE_PATHS ||
+	    !accept->len || accept->len > xfer->len || !accept->sink_id ||
 	    (xfer->running && xfer->route == GPUPIPE_ROUTE_PUSH))
 		return false;
 	return !(gpupipe_plan_needs(accept->route, accept->path) & ~able);
@@ -269,12 +301,17 @@ static void start_route(struct gpupipe_xfer *xfer)
 			send_offer(xfer, &body);
 		break;
 	case GPUPIPE_ROUTE_RING:
-		if (gpupipe_staging_prepare_ring(&transport->staging[GPUPIPE_RESERVE_RING], xfer->gpu))
+		if (gpupipe_staging_prepare_ring(
+			    &transport->staging[GPUPIPE_RESERVE_RING],
+			    xfer->gpu))
 			decline(xfer, GPUPIPE_FALLBACK_RING);
 		break;
 	case GPUPIPE_ROUTE_PUSH:
 		/* Grants are on their way, so a buffer that fails is staged. */
-		if (gpupipe_path_stages_source(xfer->request->path) || !gpupipe_xfer_register(xfer, gpupipe_rails_for_host(xfer->peer), FI_SEND | FI_WRITE))
+		if (gpupipe_path_stages_source(xfer->request->path) ||
+		    !gpupipe_xfer_register(xfer,
+					   gpupipe_rails_for_host(xfer->peer),
+					   FI_SEND | FI_WRITE))
 			break;
 		gpupipe_fell_back(transport, GPUPIPE_FALLBACK_REGISTRATION);
 		xfer->request->path = GPUPIPE_PATH_PIPELINE;
@@ -284,18 +321,23 @@ static void start_route(struct gpupipe_xfer *xfer)
 	}
 }
 
-int gpupipe_source_accept(struct gpupipe_peer *peer, const struct gpupipe_wire_accept *accept)
+int gpupipe_source_accept(struct gpupipe_peer *peer,
+			  const struct gpupipe_wire_accept *accept)
 {
 	struct gpupipe_xfer *xfer = find(peer, accept->source_id);
 
 	if (!xfer) {
-		tell_error(peer, GPUPIPE_RECORD_ABORT, accept->sink_id, -FI_ECONNRESET);
+		tell_error(peer, GPUPIPE_RECORD_ABORT, accept->sink_id,
+			   -FI_ECONNRESET);
 		return 0;
 	}
 	if (!acceptable(xfer, accept))
 		return -FI_EINVAL;
 
-	discard_chunks(xfer, accept->route == GPUPIPE_ROUTE_SHARED || (accept->route == GPUPIPE_ROUTE_PUSH && gpupipe_path_stages_source(accept->path)));
+	discard_chunks(xfer,
+		       accept->route == GPUPIPE_ROUTE_SHARED ||
+			       (accept->route == GPUPIPE_ROUTE_PUSH &&
+				gpupipe_path_stages_source(accept->path)));
 	xfer->their_id = accept->sink_id;
 	xfer->route = accept->route;
 	xfer->round = accept->round;
@@ -310,16 +352,22 @@ int gpupipe_source_accept(struct gpupipe_peer *peer, const struct gpupipe_wire_a
 	return 0;
 }
 
-static bool grant_fits(const struct gpupipe_xfer *xfer, const struct gpupipe_wire_grant *grant)
+static bool grant_fits(const struct gpupipe_xfer *xfer,
+		       const struct gpupipe_wire_grant *grant)
 {
-	const struct gpupipe_staging *staging = &xfer->peer->transport->staging[GPUPIPE_RESERVE_SEND];
+	const struct gpupipe_staging *staging =
+		&xfer->peer->transport->staging[GPUPIPE_RESERVE_SEND];
 
-	return xfer->running && xfer->route == GPUPIPE_ROUTE_PUSH && grant->offset == xfer->issued && grant->len &&
-	       grant->len <= xfer->len - xfer->issued && grant->len <= staging->slab_size &&
-	       xfer->chunk_count <= 16 * GPUPIPE_WIRE_CHUNKS_MAX && grant->slot < GPUPIPE_SLOTS;
+	return xfer->running && xfer->route == GPUPIPE_ROUTE_PUSH &&
+	       grant->offset == xfer->issued && grant->len &&
+	       grant->len <= xfer->len - xfer->issued &&
+	       grant->len <= staging->slab_size &&
+	       xfer->chunk_count <= 16 * GPUPIPE_WIRE_CHUNKS_MAX &&
+	       grant->slot < GPUPIPE_SLOTS;
 }
 
-int gpupipe_source_grant(struct gpupipe_peer *peer, const struct gpupipe_wire_grant *grant)
+int gpupipe_source_grant(struct gpupipe_peer *peer,
+			 const struct gpupipe_wire_grant *grant)
 {
 	struct gpupipe_xfer *xfer = find(peer, grant->source_id);
 	struct gpupipe_chunk *chunk = NULL;
@@ -331,19 +379,22 @@ int gpupipe_source_grant(struct gpupipe_peer *peer, const struct gpupipe_wire_gr
 	}
 	if (chunk) {
 		chunk->their_slot = grant->slot;
-		chunk->move.kind = grant->tagged ? GPUPIPE_MOVE_SEND : GPUPIPE_MOVE_WRITE;
+		chunk->move.kind =
+			grant->tagged ? GPUPIPE_MOVE_SEND : GPUPIPE_MOVE_WRITE;
 		chunk->move.addr = grant->addr;
 		chunk->move.key = grant->key;
 		chunk->move.label = grant->label;
 	} else {
-		tell_error(peer, GPUPIPE_RECORD_REFUSE, grant->label, xfer ? xfer->request->err : -FI_ECONNRESET);
+		tell_error(peer, GPUPIPE_RECORD_REFUSE, grant->label,
+			   xfer ? xfer->request->err : -FI_ECONNRESET);
 	}
 	if (xfer)
 		advance(xfer);
 	return 0;
 }
 
-int gpupipe_source_release(struct gpupipe_peer *peer, const struct gpupipe_wire_notice *notice)
+int gpupipe_source_release(struct gpupipe_peer *peer,
+			   const struct gpupipe_wire_notice *notice)
 {
 	struct gpupipe_xfer *xfer = find(peer, notice->id);
 	struct gpupipe_chunk *chunk;
@@ -351,7 +402,8 @@ int gpupipe_source_release(struct gpupipe_peer *peer, const struct gpupipe_wire_
 	if (!xfer || notice->round != xfer->round)
 		return 0;
 	gpupipe_list_foreach(&xfer->chunks, chunk, link) {
-		if (chunk->state == GPUPIPE_CHUNK_OFFERED && chunk->offset == notice->value) {
+		if (chunk->state == GPUPIPE_CHUNK_OFFERED &&
+		    chunk->offset == notice->value) {
 			gpupipe_chunk_put(chunk);
 			advance(xfer);
 			return 0;
@@ -360,9 +412,11 @@ int gpupipe_source_release(struct gpupipe_peer *peer, const struct gpupipe_wire_
 	return -FI_EINVAL;
 }
 
-int gpupipe_source_finish(struct gpupipe_peer *peer, const struct gpupipe_wire_notice *notice)
+int gpupipe_source_finish(struct gpupipe_peer *peer,
+			  const struct gpupipe_wire_notice *notice)
 {
-	struct gpupipe_request *request = gpupipe_request_find(peer, notice->id);
+	struct gpupipe_request *request =
+		gpupipe_request_find(peer, notice->id);
 	struct gpupipe_xfer *xfer = find(peer, notice->id);
 	int err = gpupipe_wire_error(notice->err);
 
@@ -373,7 +427,8 @@ int gpupipe_source_finish(struct gpupipe_peer *peer, const struct gpupipe_wire_n
 		}
 		return 0;
 	}
-	if (notice->path >= GPUPIPE_PATHS || notice->value > request->buffer.len)
+	if (notice->path >= GPUPIPE_PATHS ||
+	    notice->value > request->buffer.len)
 		return -FI_EINVAL;
 
 	gpupipe_request_fail(request, err);

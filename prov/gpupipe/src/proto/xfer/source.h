@@ -7,15 +7,23 @@
 
 #include "proto/xfer/xfer.h"
 
-struct gpupipe_xfer *gpupipe_source_open(struct gpupipe_request *request, struct gpupipe_gpu *gpu, unsigned int burst);
+struct gpupipe_xfer *gpupipe_source_open(struct gpupipe_request *request,
+					 struct gpupipe_gpu *gpu,
+					 unsigned int burst);
 
-/* Starts copying the first chunk, to overlap the handshake, if there is room. */
-void gpupipe_source_stage_early(struct gpupipe_xfer *xfer, enum gpupipe_route route);
+/* Starts copying the first chunk, to overlap the handshake, if there is room.
+ */
+void gpupipe_source_stage_early(struct gpupipe_xfer *xfer,
+				enum gpupipe_route route);
 
 /* The sink's records. Each gives -FI_EINVAL for one that makes no sense. */
-int gpupipe_source_accept(struct gpupipe_peer *peer, const struct gpupipe_wire_accept *accept);
-int gpupipe_source_grant(struct gpupipe_peer *peer, const struct gpupipe_wire_grant *grant);
-int gpupipe_source_release(struct gpupipe_peer *peer, const struct gpupipe_wire_notice *notice);
-int gpupipe_source_finish(struct gpupipe_peer *peer, const struct gpupipe_wire_notice *notice);
+int gpupipe_source_accept(struct gpupipe_peer *peer,
+			  const struct gpupipe_wire_accept *accept);
+int gpupipe_source_grant(struct gpupipe_peer *peer,
+			 const struct gpupipe_wire_grant *grant);
+int gpupipe_source_release(struct gpupipe_peer *peer,
+			   const struct gpupipe_wire_notice *notice);
+int gpupipe_source_finish(struct gpupipe_peer *peer,
+			  const struct gpupipe_wire_notice *notice);
 
 #endif

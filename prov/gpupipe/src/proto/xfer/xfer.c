@@ -3,7 +3,9 @@
 #include "proto/rails.h"
 #include "proto/xfer/chunk.h"
 
-struct gpupipe_xfer *gpupipe_xfer_open(struct gpupipe_request *request, void (*advance)(struct gpupipe_xfer *), struct gpupipe_gpu *gpu)
+struct gpupipe_xfer *gpupipe_xfer_open(struct gpupipe_request *request,
+				       void (*advance)(struct gpupipe_xfer *),
+				       struct gpupipe_gpu *gpu)
 {
 	struct gpupipe_peer *peer = request->peer;
 	struct gpupipe_xfer *xfer = gpupipe_pool_get(&peer->transport->xfers);
@@ -45,14 +47,18 @@ bool gpupipe_xfer_reachable(struct gpupipe_xfer *xfer)
 		return false;
 	if (!xfer->gpu)
 		return true;
-	if (xfer->peer->local && gpupipe_settings_of(transport)->protocol == GPUPIPE_PROTOCOL_AUTO)
+	if (xfer->peer->local &&
+	    gpupipe_settings_of(transport)->protocol == GPUPIPE_PROTOCOL_AUTO)
 		return false;
-	return buffer->segments[0].memory.kind == GPUPIPE_MEMORY_DEVICE && gpupipe_rails_reach(transport, xfer->gpu);
+	return buffer->segments[0].memory.kind == GPUPIPE_MEMORY_DEVICE &&
+	       gpupipe_rails_reach(transport, xfer->gpu);
 }
 
-static int register_host(struct gpupipe_xfer *xfer, unsigned int slot, uint64_t access)
+static int register_host(struct gpupipe_xfer *xfer, unsigned int slot,
+			 uint64_t access)
 {
-	struct gpupipe_rail *rail = &xfer->peer->transport->channels[slot]->rail;
+	struct gpupipe_rail *rail =
+		&xfer->peer->transport->channels[slot]->rail;
 	struct gpupipe_mr_request request = {
 		.base = xfer->request->buffer.segments[0].base,
 		.len = xfer->len,
@@ -61,7 +67,8 @@ static int register_host(struct gpupipe_xfer *xfer, unsigned int slot, uint64_t 
 	bool remote = access & (FI_REMOTE_READ | FI_REMOTE_WRITE);
 	int ret;
 
-	if ((xfer->mr_slots & GPUPIPE_SLOT_BIT(slot)) || (!remote && !rail->nic->needs_local_mr))
+	if ((xfer->mr_slots & GPUPIPE_SLOT_BIT(slot)) ||
+	    (!remote && !rail->nic->needs_local_mr))
 		return 0;
 	ret = gpupipe_rail_register(rail, &request, &xfer->mrs[slot]);
 	if (!ret)
@@ -73,18 +80,23 @@ static int register_host(struct gpupipe_xfer *xfer, unsigned int slot, uint64_t 
 static int register_device(struct gpupipe_xfer *xfer, uint64_t access)
 {
 	struct gpupipe_transport *transport = xfer->peer->transport;
-	struct gpupipe_rail *rail = &transport->channels[GPUPIPE_SLOT_DEVICE]->rail;
+	struct gpupipe_rail *rail =
+		&transport->channels[GPUPIPE_SLOT_DEVICE]->rail;
 	const uint64_t inbound = FI_READ | FI_RECV | FI_REMOTE_WRITE;
 
 	if (xfer->registration)
 		return 0;
-	access = FI_REMOTE_READ | (access & inbound ? inbound : FI_SEND | FI_WRITE);
+	access = FI_REMOTE_READ |
+		 (access & inbound ? inbound : FI_SEND | FI_WRITE);
 	if (!rail->nic->reports_writes)
 		access &= ~FI_REMOTE_WRITE;
-	return gpupipe_regcache_get(&transport->regcache, rail, &xfer->request->buffer.segments[0], access, &xfer->registration);
+	return gpupipe_regcache_get(&transport->regcache, rail,
+				    &xfer->request->buffer.segments[0], access,
+				    &xfer->registration);
 }
 
-int gpupipe_xfer_register(struct gpupipe_xfer *xfer, unsigned int slots, uint64_t access)
+int gpupipe_xfer_register(struct gpupipe_xfer *xfer, unsigned int slots,
+			  uint64_t access)
 {
 	int ret = 0;
 
@@ -107,14 +119,17 @@ void gpupipe_xfer_withdraw(struct gpupipe_xfer *xfer)
 	xfer->registration = NULL;
 }
 
-const struct gpupipe_core_mr *gpupipe_xfer_mr(const struct gpupipe_xfer *xfer, unsigned int slot)
+const struct gpupipe_core_mr *gpupipe_xfer_mr(const struct gpupipe_xfer *xfer,
+					      unsigned int slot)
 {
 	if (xfer->registration)
 		return &xfer->registration->mr;
-	return xfer->mr_slots & GPUPIPE_SLOT_BIT(slot) ? &xfer->mrs[slot] : NULL;
+	return xfer->mr_slots & GPUPIPE_SLOT_BIT(slot) ? &xfer->mrs[slot]
+						       : NULL;
 }
 
-size_t gpupipe_xfer_chunk_max(const struct gpupipe_transport *transport, enum gpupipe_route route)
+size_t gpupipe_xfer_chunk_max(const struct gpupipe_transport *transport,
+			      enum gpupipe_route route)
 {
 	size_t max = gpupipe_settings_of(transport)->chunk_size;
 
@@ -124,10 +139,13 @@ size_t gpupipe_xfer_chunk_max(const struct gpupipe_transport *transport, enum gp
 		return gpupipe_min(max, gpupipe_chunk_max(route, 0));
 	if (route != GPUPIPE_ROUTE_SHARED)
 		max = gpupipe_min(max, transport->domain->nic->max_msg_size);
-	return gpupipe_min(max, transport->staging[GPUPIPE_RESERVE_SEND].slab_size);
+	return gpupipe_min(max,
+			   transport->staging[GPUPIPE_RESERVE_SEND].slab_size);
 }
 
-struct gpupipe_situation gpupipe_situation_of(const struct gpupipe_request *request, const struct gpupipe_gpu *gpu, unsigned int burst)
+struct gpupipe_situation
+gpupipe_situation_of(const struct gpupipe_request *request,
+		     const struct gpupipe_gpu *gpu, unsigned int burst)
 {
 	const struct gpupipe_peer *peer = request->peer;
 	enum gpupipe_memory_kind kind = gpupipe_buffer_kind(&request->buffer);
@@ -146,7 +164,8 @@ struct gpupipe_situation gpupipe_situation_of(const struct gpupipe_request *requ
 		situation.abilities |= GPUPIPE_CAN_MAP | GPUPIPE_CAN_RING;
 	if (peer->local)
 		situation.abilities |= GPUPIPE_CAN_SHARE;
-	if (gpu && gpupipe_gpu_takes_turns(gpu) && !gpupipe_peer_same_process(peer))
+	if (gpu && gpupipe_gpu_takes_turns(gpu) &&
+	    !gpupipe_peer_same_process(peer))
 		situation.turn_ns = gpu->lone_copy_ns;
 	return situation;
 }

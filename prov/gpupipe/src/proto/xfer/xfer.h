@@ -63,7 +63,9 @@ struct gpupipe_xfer {
 };
 
 /* Holds the request, which is bound to its peer. NULL without memory. */
-struct gpupipe_xfer *gpupipe_xfer_open(struct gpupipe_request *request, void (*advance)(struct gpupipe_xfer *), struct gpupipe_gpu *gpu);
+struct gpupipe_xfer *gpupipe_xfer_open(struct gpupipe_request *request,
+				       void (*advance)(struct gpupipe_xfer *),
+				       struct gpupipe_gpu *gpu);
 /* It has no chunks. */
 void gpupipe_xfer_close(struct gpupipe_xfer *xfer);
 
@@ -71,17 +73,22 @@ void gpupipe_xfer_close(struct gpupipe_xfer *xfer);
 bool gpupipe_xfer_reachable(struct gpupipe_xfer *xfer);
 
 /* Registers the buffer with the rails in slots, or with the GPUDirect one. */
-int gpupipe_xfer_register(struct gpupipe_xfer *xfer, unsigned int slots, uint64_t access);
+int gpupipe_xfer_register(struct gpupipe_xfer *xfer, unsigned int slots,
+			  uint64_t access);
 void gpupipe_xfer_withdraw(struct gpupipe_xfer *xfer);
 
 /* NULL if the buffer is not registered with that rail. */
-const struct gpupipe_core_mr *gpupipe_xfer_mr(const struct gpupipe_xfer *xfer, unsigned int slot);
+const struct gpupipe_core_mr *gpupipe_xfer_mr(const struct gpupipe_xfer *xfer,
+					      unsigned int slot);
 
 /* The largest chunk that staging and the settings allow on a route. */
-size_t gpupipe_xfer_chunk_max(const struct gpupipe_transport *transport, enum gpupipe_route route);
+size_t gpupipe_xfer_chunk_max(const struct gpupipe_transport *transport,
+			      enum gpupipe_route route);
 
 /* What our side knows of the choice, if the other buffer is like ours. */
-struct gpupipe_situation gpupipe_situation_of(const struct gpupipe_request *request, const struct gpupipe_gpu *gpu, unsigned int burst);
+struct gpupipe_situation
+gpupipe_situation_of(const struct gpupipe_request *request,
+		     const struct gpupipe_gpu *gpu, unsigned int burst);
 
 /* Ends it with an error, in agreement with a peer that is alive. */
 void gpupipe_xfer_abort(struct gpupipe_xfer *xfer, int err);

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* Checks a packet's records, and hands each to the part that acts on it. */
+
+#ifndef GPUPIPE_PROTO_DISPATCH_H
+#define GPUPIPE_PROTO_DISPATCH_H
+
+#include "proto/inbox.h"
+#include "proto/peer.h"
+
+/* stale: the peer sent it before it knew that we had ended our transfers. */
+void gpupipe_dispatch(struct gpupipe_peer *peer, struct gpupipe_cursor records,
+		      struct gpupipe_inbuf *inbuf, bool stale);
+
+void gpupipe_dispatch_malformed(struct gpupipe_transport *transport);
+
+#endif

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/*
+ * Turns arriving packets into each peer's stream, in order and exactly once.
+ * The two directions have their own epochs and sequences: see docs/wire.md.
+ */
+
+#ifndef GPUPIPE_PROTO_LINK_H
+#define GPUPIPE_PROTO_LINK_H
+
+#include "proto/inbox.h"
+#include "proto/peer.h"
+
+/* Safe on any bytes. inbuf may be NULL. */
+void gpupipe_link_receive(struct gpupipe_transport *transport,
+			  const void *packet, size_t len,
+			  struct gpupipe_inbuf *inbuf);
+
+/* Gives up on the packets that the early ones wait for. */
+void gpupipe_link_skip_gap(struct gpupipe_peer *peer);
+
+void gpupipe_link_drop_early(struct gpupipe_peer *peer);
+
+/* Makes our next packets fit for a new endpoint at the peer's address too. */
+void gpupipe_link_greet_again(struct gpupipe_peer *peer);
+
+#endif

@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <limits.h>
+#include <math.h>
+
+#include "proto/link.h"
+#include "proto/liveness.h"
+#include "proto/loss.h"
+#include "proto/outbox.h"
+#include "proto/xfer/chunk.h"
+
+#define TICKS_PER_SECOND (unsigned int) (GPUPIPE_SEC / GPUPIPE_TICK)
+#define PROBE_TICKS (2 * TICKS_PER_SECOND)
+/* For the last packets of a peer that has gone to come in. */
+#define DRAIN_TICKS 2
+/* rxm answers -FI_EAGAIN for ever once it cannot reconnect. */
+#define REFUSED_TICKS (15 * TICKS_PER_SECOND)
+#define REFUSED_AGAIN_TICKS TICKS_PER_SECOND
+/* With more in the core, a refusal may only mean that its queue is full. */
+#define FEW_PACKETS 64
+#define GAP_TICKS (15 * TICKS_PER_SECOND)
+
+static bool blocked(const struct gpupipe_peer *peer)
+{
+	return !gpupipe_list_empty(&peer->blocked[1]);
+}
+
+static bool needed(const struct gpupipe_peer *peer)
+{
+	return !gpupipe_list_empty(&peer->requests) ||
+	       !gpupipe_outbox_empty(peer) ||
+	       !gpupipe_list_empty(&peer->early_packets) ||
+	       !gpupipe_list_empty(&peer->knock_link) || peer->refused ||
+	       (peer->directed && !peer->departed);
+}
+
+static bool process_visible(const struct gpupipe_peer *peer)
+{
+	const struct gpupipe_identity *self = &peer->transport->identity;
+
+	return peer->identity.pid && peer->identity.host == self->host &&
+	       peer->identity.space == self->space;
+}
+
+/* Before first contact, and on shm, the core refuses a peer that is only busy.
+ */
+static bool refused_for_good(struct gpupipe_peer *peer)
+{
+	const struct gpupipe_channel *channel = gpupipe_peer_channel(peer);
+	bool telling =
+		peer->dead || (peer->reached && !channel->rail.nic->is_shm &&
+			       gpupipe_list_empty(&peer->sent) &&
+			       channel->packets_in_core < FEW_PACKETS);
+
+	if (!peer->refused || !telling)
+		return false;
+	return ++peer->refused_ticks >=
+	       (peer->dead ? REFUSED_AGAIN_TICKS : REFUSED_TICKS);
+}
+
+static unsigned int timeout_ticks(const struct gpupipe_peer *peer)
+{
+	return (unsigned int) ceil(
+		fmin(gpupipe_settings_of(peer->transport)->peer_timeout *
+			     TICKS_PER_SECOND,
+		     UINT_MAX));
+}
+
+/* A probe greets, so that a new endpoint at the old address can answer it. */
+static void probe(struct gpupipe_peer *peer)
+{
+	unsigned int timeout = timeout_ticks(peer);
+	unsigned int interval =
+		timeout ? (unsigned int) gpupipe_min(
+				  PROBE_TICKS, gpupipe_max(timeout / 3, 1))
+			: PROBE_TICKS;
+	struct gpupipe_packet *packet;
+
+	if (peer->silent_ticks % interval || !gpupipe_outbox_empty(peer) ||
+	    !gpupipe_list_empty(&peer->sent))
+		return;
+	if (!timeout && !peer->dead && process_visible(peer) &&
+	    gpupipe_peer_channel(peer)->rail.nic->is_shm &&
+	    gpupipe_list_empty(&peer->early_packets))
+		return;
+	packet = gpupipe_outbox_control(peer, GPUPIPE_RECORD_PROBE, NULL, 0,
+					NULL);
+	if (packet)
+		packet->greets = true;
+}
+
+/* A packet may need its sender's progress, so only time that it polls counts.
+ */
+static void check_gap(struct gpupipe_peer *peer)
+{
+	if (gpupipe_list_empty(&peer->early_packets))
+		peer->gap_ticks = 0;
+	else if (peer->silent_ticks <= PROBE_TICKS + 1 &&
+		 ++peer->gap_ticks >= GAP_TICKS)
+		gpupipe_link_skip_gap(peer);
+}
+
+static void check(struct gpupipe_peer *peer)
+{
+	unsigned int timeout = timeout_ticks(peer);
+	bool drained = ++peer->silent_ticks > DRAIN_TICKS;
+
+	if (peer->departed) {
+		if (drained)
+			gpupipe_loss_restart(peer, -FI_ECONNRESET);
+	} else if (drained && process_visible(peer) &&
+		   gpupipe_process_gone(peer->identity.pid)) {
+		gpupipe_link_drop_early(peer);
+		gpupipe_loss_declare_dead(peer, -FI_ECONNRESET,
+					  "its process has ended");
+		gpupipe_loss_forget(peer);
+	} else if (refused_for_good(peer)) {
+		gpupipe_loss_declare_dead(
+			peer, -FI_EHOSTUNREACH,
+			"the core no longer takes packets for it");
+	} else if (timeout && peer->silent_ticks > timeout) {
+		gpupipe_loss_declare_dead(
+			peer, -FI_ETIMEDOUT,
+			"FI_OFI_GPUPIPE_PEER_TIMEOUT has passed in silence");
+		gpupipe_outbox_control(peer, GPUPIPE_RECORD_NOTHING, NULL, 0,
+				       NULL);
+	} else {
+		if (blocked(peer) && ++peer->blocked_ticks >= REFUSED_TICKS &&
+		    peer->silent_ticks <= PROBE_TICKS + 1)
+			gpupipe_chunks_give_up(peer);
+		check_gap(peer);
+		probe(peer);
+	}
+}
+
+void gpupipe_liveness_tick(struct gpupipe_transport *transport)
+{
+	struct gpupipe_list watched;
+
+	gpupipe_list_init(&watched);
+	gpupipe_list_splice(&watched, &transport->watched);
+	while (!gpupipe_list_empty(&watched)) {
+		struct gpupipe_peer *peer = gpupipe_list_pop(
+			&watched, struct gpupipe_peer, watch_link);
+
+		if (!needed(peer)) {
+			peer->silent_ticks = 0;
+			continue;
+		}
+		gpupipe_peer_watch(peer);
+		check(peer);
+	}
+}

@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include "mem/import.h"
+#include "proto/loss.h"
+#include "proto/msg/unexpected.h"
+#include "proto/outbox.h"
+#include "proto/rails.h"
+#include "proto/xfer/sink.h"
+#include "util/log.h"
+
+static void end_operation(struct gpupipe_request *request, int err)
+{
+	gpupipe_request_hold(request);
+	request->answer_id = 0;
+	if (request->awaits_answer) {
+		gpupipe_request_fail(request, err);
+		gpupipe_request_answered(request);
+	}
+	if (request->xfer && !gpupipe_sink_has_all(request->xfer))
+		gpupipe_xfer_abandon(request->xfer, err);
+	gpupipe_request_release(request);
+}
+
+void gpupipe_loss_end_operations(struct gpupipe_peer *peer, int err)
+{
+	struct gpupipe_list requests;
+
+	gpupipe_unexpected_poison(peer, err);
+	while (!gpupipe_list_empty(&peer->backlog)) {
+		struct gpupipe_request *request = gpupipe_list_pop(
+			&peer->backlog, struct gpupipe_request, link);
+
+		gpupipe_request_fail(request, err);
+		gpupipe_request_release(request);
+	}
+
+	/* Ending one may end others. */
+	gpupipe_list_init(&requests);
+	gpupipe_list_splice(&requests, &peer->requests);
+	while (!gpupipe_list_empty(&requests)) {
+		struct gpupipe_request *request = gpupipe_list_pop(
+			&requests, struct gpupipe_request, peer_link);
+
+		gpupipe_list_append(&peer->requests, &request->peer_link);
+		end_operation(request, err);
+	}
+}
+
+/* What we had told it may have been among the packets that are dropped. */
+void gpupipe_loss_follow(struct gpupipe_peer *peer, int err)
+{
+	gpupipe_loss_end_operations(peer, err);
+	gpupipe_outbox_drop(peer, err);
+	gpupipe_list_remove(&peer->throttle_link);
+	peer->throttles = false;
+	peer->told_slots = 0;
+	peer->told_gpu = NULL;
+}
+
+void gpupipe_loss_restart(struct gpupipe_peer *peer, int err)
+{
+	gpupipe_loss_follow(peer, err);
+	gpupipe_outbox_abandon(peer, err);
+	peer->broken = 0;
+	peer->epoch += 2;
+	peer->first_seq = peer->tx_seq;
+	peer->greeting = peer->restarted = true;
+	peer->unreported_injects = 0;
+	peer->refused_ticks = peer->blocked_ticks = 0;
+}
+
+void gpupipe_loss_forget(struct gpupipe_peer *peer)
+{
+	if (peer->local || peer->ipc)
+		gpupipe_imports_revoke(peer->identity.process, 0);
+	gpupipe_peer_forget_rails(peer);
+	peer->identity.pid = 0;
+	peer->local = peer->ipc = peer->has_gpu = false;
+	peer->barred = 0;
+}
+
+void gpupipe_loss_declare_dead(struct gpupipe_peer *peer, int err,
+			       const char *why)
+{
+	struct gpupipe_queue *queue;
+
+	if (!peer->dead) {
+		peer->transport->stats.peer_failures++;
+		GPUPIPE_WARN(FI_LOG_EP_DATA,
+			     "giving up on the peer at address %lld: %s",
+			     (long long) peer->addr, why);
+	}
+	peer->dead = true;
+	peer->silent_ticks = 0;
+	gpupipe_loss_restart(peer, err);
+	gpupipe_list_foreach(&peer->transport->domain->queues, queue, link)
+		gpupipe_queue_lose_peer(queue, peer, err);
+}
+
+void gpupipe_loss_settle(struct gpupipe_peer *peer)
+{
+	int err = peer->broken;
+
+	if (peer->departed) {
+		gpupipe_loss_restart(peer, -FI_ECONNRESET);
+		peer->departed = false;
+	} else if (peer->suspect || peer->dead) {
+		gpupipe_loss_declare_dead(peer, err, fi_strerror(-err));
+	} else {
+		GPUPIPE_WARN(
+			FI_LOG_EP_DATA,
+			"a packet for the peer at address %lld was lost: %s",
+			(long long) peer->addr, fi_strerror(-err));
+		gpupipe_loss_restart(peer, err);
+		/* Running out of memory says nothing about the peer. */
+		peer->suspect = err != -FI_ENOMEM;
+		gpupipe_outbox_control(peer, GPUPIPE_RECORD_PROBE, NULL, 0,
+				       NULL);
+	}
+}

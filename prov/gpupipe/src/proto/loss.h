@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* Ending what is under way with a peer, when packets or the peer itself are
+ * lost. */
+
+#ifndef GPUPIPE_PROTO_LOSS_H
+#define GPUPIPE_PROTO_LOSS_H
+
+#include "proto/peer.h"
+
+/* Ends every operation that needs something of the peer. Unsent packets stay.
+ */
+void gpupipe_loss_end_operations(struct gpupipe_peer *peer, int err);
+
+/* The same, for a peer that has ended its side of them too. */
+void gpupipe_loss_follow(struct gpupipe_peer *peer, int err);
+
+/* Ends them, and starts a new epoch in which our packets have no gap. */
+void gpupipe_loss_restart(struct gpupipe_peer *peer, int err);
+
+/* The same, and ends the receives that only this peer could have matched. */
+void gpupipe_loss_declare_dead(struct gpupipe_peer *peer, int err,
+			       const char *why);
+
+/* Forgets what the endpoint at this address has told us of itself. */
+void gpupipe_loss_forget(struct gpupipe_peer *peer);
+
+/* Acts on a lost packet or a goodbye, before anything more is sent. */
+void gpupipe_loss_settle(struct gpupipe_peer *peer);
+
+#endif

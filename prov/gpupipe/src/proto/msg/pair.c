@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include "proto/msg/multi.h"
+#include "proto/msg/pair.h"
+
+void gpupipe_pair_describe(struct gpupipe_result *result,
+			   const struct gpupipe_arrival *arrival)
+{
+	result->len = arrival->len;
+	result->tag = arrival->envelope.tag;
+	result->source = arrival->peer->addr;
+	if (arrival->record.flags & GPUPIPE_RECORD_CQ_DATA) {
+		result->flags |= FI_REMOTE_CQ_DATA;
+		result->data = arrival->envelope.data;
+	}
+}
+
+void gpupipe_pair_bind(struct gpupipe_request *receive,
+		       const struct gpupipe_arrival *arrival)
+{
+	struct gpupipe_transport *transport = arrival->peer->transport;
+	const struct gpupipe_port *port =
+		transport->rx[arrival->record.rx_index].port;
+
+	gpupipe_request_bind(receive, arrival->peer);
+	if (port && (port->cq || port->msg_cntr))
+		receive->port = port;
+	receive->traffic = transport->stats.received;
+	receive->moved = gpupipe_min(arrival->len, receive->buffer.len);
+	gpupipe_pair_describe(&receive->result, arrival);
+	if (!(receive->flags & FI_DISCARD)) {
+		receive->result.len = receive->moved;
+		receive->result.olen = arrival->len - receive->moved;
+	}
+}
+
+struct gpupipe_request *
+gpupipe_pair_posted(struct gpupipe_request *posted,
+		    const struct gpupipe_arrival *arrival)
+{
+	struct gpupipe_request *receive = posted;
+
+	if (!(posted->flags & FI_MULTI_RECV)) {
+		gpupipe_queue_unpost(posted);
+	} else if (!(receive = gpupipe_multi_carve(posted, arrival->len))) {
+		return NULL;
+	} else if (gpupipe_multi_is_full(posted)) {
+		gpupipe_queue_unpost(posted);
+		gpupipe_request_release(posted);
+	}
+	gpupipe_pair_bind(receive, arrival);
+	return receive;
+}

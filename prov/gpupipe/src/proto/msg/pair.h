@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* What happens once a receive and a message have found each other. */
+
+#ifndef GPUPIPE_PROTO_MSG_PAIR_H
+#define GPUPIPE_PROTO_MSG_PAIR_H
+
+#include "proto/msg/queue.h"
+#include "proto/xfer/deliver.h"
+
+/* Fills in what a completion says of the message itself. */
+void gpupipe_pair_describe(struct gpupipe_result *result,
+			   const struct gpupipe_arrival *arrival);
+
+/* Binds a receive that the caller holds to a message, ready for delivery. */
+void gpupipe_pair_bind(struct gpupipe_request *receive,
+		       const struct gpupipe_arrival *arrival);
+
+/*
+ * Does the same for a posted receive, and gives the request for the caller to
+ * deliver to and release. NULL without memory, and then nothing has changed.
+ */
+struct gpupipe_request *
+gpupipe_pair_posted(struct gpupipe_request *posted,
+		    const struct gpupipe_arrival *arrival);
+
+#endif

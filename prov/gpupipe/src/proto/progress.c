@@ -1,0 +1,167 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* The progress loop. */
+
+#include "proto/inbox.h"
+#include "proto/liveness.h"
+#include "proto/loss.h"
+#include "proto/msg/unexpected.h"
+#include "proto/outbox.h"
+#include "proto/rails.h"
+#include "proto/sleep.h"
+#include "proto/transmit.h"
+#include "proto/xfer/chunk.h"
+#include "proto/xfer/flush.h"
+
+/* Polling sockets takes a system call, which would double shm's latency. */
+#define RECENTLY GPUPIPE_MSEC
+#define IDLE_SOCKET_POLL (20 * GPUPIPE_USEC)
+/* While a connection is being made, each retry may cost the core a new attempt.
+ */
+#define REFUSED_RETRY GPUPIPE_MSEC
+#define IDLE_BEFORE_YIELD (50 * GPUPIPE_USEC)
+/* One batch runs while the next gathers. */
+#define COPY_DEPTH 2
+
+static bool may_skip(const struct gpupipe_channel *channel, uint64_t now)
+{
+	const struct gpupipe_channel *local =
+		channel->transport->channels[GPUPIPE_SLOT_LOCAL];
+
+	return local && local != channel && !channel->rail.nic->does_dma &&
+	       !channel->packets_in_core && !channel->load &&
+	       now - channel->last_poll < IDLE_SOCKET_POLL &&
+	       now - channel->last_busy > RECENTLY &&
+	       now - local->last_busy < RECENTLY;
+}
+
+static bool poll_rails(struct gpupipe_transport *transport)
+{
+	uint64_t now = transport->domain->now;
+	bool worked = false;
+
+	gpupipe_slots_foreach(transport->open_slots, slot) {
+		struct gpupipe_channel *channel = transport->channels[slot];
+
+		/* Not right after their packets, which would delay the
+		 * consumer. */
+		if (channel->inbox &&
+		    !gpupipe_list_empty(&channel->inbox->unposted))
+			gpupipe_inbox_refill(channel->inbox);
+		if (may_skip(channel, now))
+			continue;
+		channel->last_poll = now;
+		if (gpupipe_rail_poll(&channel->rail)) {
+			channel->last_busy = now;
+			worked = true;
+		}
+	}
+	return worked;
+}
+
+static void serve_peer(struct gpupipe_peer *peer)
+{
+	if (peer->broken && peer->departed)
+		gpupipe_loss_restart(peer, peer->broken);
+	else if (peer->broken)
+		gpupipe_loss_settle(peer);
+	gpupipe_chunks_wake(peer->transport, peer->starved);
+	gpupipe_chunks_retry(peer);
+	gpupipe_transmit_resume(peer);
+	gpupipe_outbox_flush(peer);
+}
+
+static void serve_peers(struct gpupipe_transport *transport)
+{
+	uint64_t now = transport->domain->now;
+	bool retry = now - transport->last_retry >= REFUSED_RETRY;
+	struct gpupipe_list ready;
+
+	if (retry)
+		transport->last_retry = now;
+	gpupipe_list_init(&ready);
+	gpupipe_list_splice(&ready, &transport->ready);
+	while (!gpupipe_list_empty(&ready)) {
+		struct gpupipe_peer *peer = gpupipe_list_pop(
+			&ready, struct gpupipe_peer, ready_link);
+
+		if (peer->refused && (peer->refused_ticks || peer->departed) &&
+		    !retry)
+			gpupipe_peer_ready(peer);
+		else
+			serve_peer(peer);
+	}
+}
+
+static void move_on(struct gpupipe_transport *transport)
+{
+	if (!gpupipe_list_empty(&transport->absorbable))
+		gpupipe_unexpected_absorb(transport);
+	if (transport->flusher)
+		gpupipe_flush_progress(transport);
+	if (transport->staging_freed) {
+		transport->staging_freed = false;
+		gpupipe_chunks_wake(transport, transport->starved);
+	}
+	if (!gpupipe_list_empty(&transport->knocking))
+		gpupipe_rails_knock(transport);
+	if (!gpupipe_list_empty(&transport->ready))
+		serve_peers(transport);
+}
+
+static void tick(struct gpupipe_domain *domain)
+{
+	struct gpupipe_transport *transport;
+
+	domain->next_tick = domain->now + GPUPIPE_TICK;
+	gpupipe_list_foreach(&domain->transports, transport, link) {
+		gpupipe_liveness_tick(transport);
+		gpupipe_chunks_expire(transport, false);
+		gpupipe_exports_sweep(&transport->exports);
+		gpupipe_regcache_sweep(&transport->regcache);
+	}
+}
+
+/* These wait for running kernels, so they need a moment when none waits for us.
+ */
+static void tidy_gpu(struct gpupipe_domain *domain)
+{
+	if (domain->copier->kernel_wanted && gpupipe_device_ops_idle())
+		gpupipe_copier_load_kernels(domain->copier);
+	if (gpupipe_imports_untidy() && gpupipe_device_ops_idle())
+		gpupipe_imports_trim();
+}
+
+bool gpupipe_domain_progress(struct gpupipe_domain *domain)
+{
+	struct gpupipe_copier *copier = domain->copier;
+	struct gpupipe_transport *transport;
+	bool worked = false;
+
+	domain->now = gpupipe_now();
+	if (domain->now >= domain->next_tick)
+		tick(domain);
+	if (gpupipe_copier_busy(copier))
+		worked = gpupipe_copier_poll(copier);
+	gpupipe_list_foreach(&domain->transports, transport, link) {
+		/* What the GPU has just finished leaves before we look for
+		 * more. */
+		move_on(transport);
+		if (poll_rails(transport)) {
+			worked = true;
+			if (gpupipe_copier_busy(copier))
+				gpupipe_copier_start(copier, COPY_DEPTH);
+			move_on(transport);
+		}
+	}
+	if (gpupipe_copier_busy(copier))
+		gpupipe_copier_start(copier, COPY_DEPTH);
+	tidy_gpu(domain);
+
+	if (worked)
+		gpupipe_sleep_disturb(domain);
+	if (domain->disturbed)
+		domain->last_work = domain->now;
+	domain->disturbed = false;
+	return domain->now - domain->last_work > IDLE_BEFORE_YIELD;
+}

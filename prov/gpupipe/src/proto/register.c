@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include "proto/msg/multi.h"
+#include "proto/msg/queue.h"
+#include "proto/register.h"
+#include "proto/rma/bypass.h"
+#include "proto/rma/target.h"
+#include "proto/sleep.h"
+
+int gpupipe_register(struct gpupipe_domain *domain, const struct iovec *range,
+		     uint64_t access, uint64_t offset, uint64_t requested_key,
+		     struct gpupipe_region **registered, uint64_t *key)
+{
+	struct gpupipe_regions *regions = domain->regions;
+	bool remote = access & (FI_REMOTE_READ | FI_REMOTE_WRITE);
+	struct gpupipe_region *region;
+	int ret = gpupipe_region_get(regions, range->iov_base, range->iov_len,
+				     access, &region);
+
+	if (ret)
+		return ret;
+	region->origin = regions->virtual_addresses
+				 ? (uintptr_t) range->iov_base
+				 : offset;
+	if (!regions->provider_keys)
+		region->key = requested_key;
+	else if (!remote || !gpupipe_bypass_register(domain, region))
+		region->key = ++regions->last_key;
+
+	ret = remote ? gpupipe_region_publish(regions, region) : 0;
+	if (ret) {
+		gpupipe_region_put(regions, region);
+		return ret;
+	}
+	*registered = region;
+	*key = region->key;
+	return 0;
+}
+
+void gpupipe_deregister(struct gpupipe_domain *domain,
+			struct gpupipe_region *region)
+{
+	struct gpupipe_queue *queue;
+
+	if (region->users) {
+		gpupipe_target_evict(domain, region);
+		gpupipe_sleep_disturb(domain);
+	}
+	gpupipe_region_put(domain->regions, region);
+	gpupipe_list_foreach(&domain->queues, queue, link)
+		gpupipe_multi_trim(queue);
+}
+
+void gpupipe_register_counter(struct gpupipe_region *region,
+			      struct gpupipe_cntr *cntr)
+{
+	region->cntr = cntr;
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/*
+ * Host-to-host RMA that goes straight to the core, and so needs no more of the
+ * target than the core does. The key says that it may, and holds the core's.
+ */
+
+#ifndef GPUPIPE_PROTO_RMA_BYPASS_H
+#define GPUPIPE_PROTO_RMA_BYPASS_H
+
+#include "proto/xfer/emit.h"
+
+/* Registers a region with the core and sets its key, if it qualifies. */
+bool gpupipe_bypass_register(struct gpupipe_domain *domain,
+			     struct gpupipe_region *region);
+
+bool gpupipe_bypass_applies(const struct gpupipe_request *request,
+			    const struct gpupipe_draft *draft);
+
+/* Returns as gpupipe_emit() does. */
+int gpupipe_bypass_start(struct gpupipe_request *request,
+			 const struct gpupipe_wire_range *range);
+
+#endif

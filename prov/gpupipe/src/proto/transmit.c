@@ -1,0 +1,252 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <stdlib.h>
+
+#include "proto/atomic_op.h"
+#include "proto/loss.h"
+#include "proto/outbox.h"
+#include "proto/rma/bypass.h"
+#include "proto/rma/order.h"
+#include "proto/sleep.h"
+#include "proto/transmit.h"
+
+/* Operations under way with one peer, past which a post gets -FI_EAGAIN. */
+#define SERVED_MAX (GPUPIPE_SERVED_MAX / 4)
+
+static uint64_t result_flags(const struct gpupipe_op *op)
+{
+	switch (op->verb) {
+	case GPUPIPE_VERB_MSG:
+		return FI_SEND | FI_MSG;
+	case GPUPIPE_VERB_TAGGED:
+		return FI_SEND | FI_TAGGED;
+	case GPUPIPE_VERB_WRITE:
+		return FI_RMA | FI_WRITE;
+	case GPUPIPE_VERB_READ:
+		return FI_RMA | FI_READ;
+	default:
+		return FI_ATOMIC |
+		       (op->atomic->form == GPUPIPE_ATOMIC_WRITE ? FI_WRITE
+								 : FI_READ);
+	}
+}
+
+/* Only the target can tell whether RMA was allowed, so it always answers. */
+static uint8_t record_flags(const struct gpupipe_op *op)
+{
+	uint8_t flags =
+		op->flags & FI_REMOTE_CQ_DATA ? GPUPIPE_RECORD_CQ_DATA : 0;
+
+	if (op->verb > GPUPIPE_VERB_TAGGED)
+		return flags | GPUPIPE_RECORD_ACK;
+	if (op->flags & GPUPIPE_OP_SILENT)
+		return flags;
+	if (op->flags & FI_MATCH_COMPLETE)
+		return flags | GPUPIPE_RECORD_ACK | GPUPIPE_RECORD_ACK_MATCH;
+	if ((op->flags & (FI_DELIVERY_COMPLETE | GPUPIPE_OP_DEFAULT_LEVEL)) ==
+	    FI_DELIVERY_COMPLETE)
+		return flags | GPUPIPE_RECORD_ACK;
+	return flags;
+}
+
+static void draft_target(struct gpupipe_draft *draft,
+			 const struct gpupipe_op *op)
+{
+	struct gpupipe_wire_target *head = &draft->target.head;
+
+	*head = (struct gpupipe_wire_target){
+		.count = (uint8_t) op->remote_count};
+	if (op->verb == GPUPIPE_VERB_ATOMIC) {
+		head->form = op->atomic->form;
+		head->datatype = op->atomic->datatype;
+		head->op = op->atomic->op;
+	}
+	for (size_t i = 0; i < op->remote_count; i++)
+		draft->target.ranges[i] = (struct gpupipe_wire_range){
+			op->remote[i].addr, op->remote[i].len,
+			op->remote[i].key};
+	draft->target_len = sizeof(*head) +
+			    op->remote_count * sizeof(*draft->target.ranges);
+}
+
+/* An atomic's own buffer is the one that its results go to. */
+static int classify_atomic(struct gpupipe_request *request,
+			   struct gpupipe_draft *draft,
+			   const struct gpupipe_op *op)
+{
+	const struct gpupipe_domain *domain = request->domain;
+	int ret = gpupipe_buffer_from(&draft->operands[0], domain, &op->local,
+				      op->flags);
+
+	if (!ret)
+		ret = gpupipe_buffer_from(&draft->operands[1], domain,
+					  &op->atomic->compare, op->flags);
+	return ret ? ret
+		   : gpupipe_buffer_from(&request->buffer, domain,
+					 &op->atomic->result, op->flags);
+}
+
+static int make_draft(struct gpupipe_request *request,
+		      struct gpupipe_draft *draft, const struct gpupipe_op *op)
+{
+	struct gpupipe_stats *stats = &request->peer->transport->stats;
+
+	draft->record = (struct gpupipe_wire_record){
+		.flags = record_flags(op),
+		.verb = op->verb,
+		.rx_index = (uint8_t) op->rx_index};
+	draft->envelope.tag = op->verb == GPUPIPE_VERB_TAGGED ? op->tag : 0;
+	draft->envelope.data = op->flags & FI_REMOTE_CQ_DATA ? op->data : 0;
+	draft->target_len = 0;
+	if (op->verb > GPUPIPE_VERB_TAGGED)
+		draft_target(draft, op);
+	if (op->verb == GPUPIPE_VERB_ATOMIC)
+		return classify_atomic(request, draft, op);
+	request->traffic =
+		op->verb == GPUPIPE_VERB_READ ? stats->received : stats->sent;
+	return gpupipe_buffer_from(&request->buffer, request->domain,
+				   &op->local, op->flags);
+}
+
+static int start(struct gpupipe_request *request, struct gpupipe_draft *draft)
+{
+	int ret;
+
+	if (draft->target_len && gpupipe_bypass_applies(request, draft))
+		ret = gpupipe_bypass_start(request, draft->target.ranges);
+	else
+		ret = gpupipe_emit(request, draft);
+	if (!ret) {
+		request->class = gpupipe_class_of(request->verb);
+		request->peer->active[request->class]++;
+	}
+	return ret;
+}
+
+static bool must_wait(const struct gpupipe_request *request)
+{
+	return gpupipe_order_blocks(request->peer,
+				    gpupipe_class_of(request->verb),
+				    request->order, request->flags);
+}
+
+static int hold_back(struct gpupipe_request *request,
+		     const struct gpupipe_draft *draft)
+{
+	if (request->flags & FI_INJECT)
+		return -FI_EAGAIN;
+	request->heap = malloc(sizeof(*draft));
+	if (!request->heap)
+		return -FI_ENOMEM;
+	memcpy(request->heap, draft, sizeof(*draft));
+	gpupipe_request_hold(request);
+	gpupipe_list_append(&request->peer->backlog, &request->link);
+	return 0;
+}
+
+void gpupipe_transmit_resume(struct gpupipe_peer *peer)
+{
+	while (!gpupipe_list_empty(&peer->backlog)) {
+		struct gpupipe_request *request = gpupipe_list_first(
+			&peer->backlog, struct gpupipe_request, link);
+		int ret;
+
+		if (must_wait(request))
+			return;
+		gpupipe_list_remove(&request->link);
+		ret = start(request, request->heap);
+		if (ret == -FI_EAGAIN) {
+			gpupipe_list_prepend(&peer->backlog, &request->link);
+			gpupipe_peer_ready(peer);
+			return;
+		}
+		free(request->heap);
+		request->heap = NULL;
+		gpupipe_request_fail(request, ret);
+		gpupipe_request_release(request);
+	}
+}
+
+static int admit(struct gpupipe_peer *peer, const struct gpupipe_op *op)
+{
+	const unsigned int *active = peer->active;
+
+	if (peer->hopeless)
+		return peer->hopeless;
+	if (peer->departed || peer->broken)
+		gpupipe_loss_settle(peer);
+	if (peer->data_count >= GPUPIPE_OUTBOX_MAX)
+		return -FI_EAGAIN;
+	if (op->verb > GPUPIPE_VERB_TAGGED &&
+	    active[GPUPIPE_CLASS_WRITE] + active[GPUPIPE_CLASS_READ] +
+			    active[GPUPIPE_CLASS_ATOMIC] >=
+		    SERVED_MAX)
+		return -FI_EAGAIN;
+	return 0;
+}
+
+static int transmit(struct gpupipe_peer *peer, const struct gpupipe_port *port,
+		    const struct gpupipe_op *op)
+{
+	struct gpupipe_request *request =
+		gpupipe_request_get(peer->transport->domain, op->verb, port);
+	struct gpupipe_draft draft;
+	int ret;
+
+	if (!request)
+		return -FI_ENOMEM;
+	gpupipe_request_adopt(request, op, result_flags(op));
+	gpupipe_request_bind(request, peer);
+	request->order = port->order;
+	ret = make_draft(request, &draft, op);
+	if (!ret)
+		ret = gpupipe_list_empty(&peer->backlog) && !must_wait(request)
+			      ? start(request, &draft)
+			      : hold_back(request, &draft);
+	if (ret)
+		gpupipe_request_put(request);
+	else
+		gpupipe_request_release(request);
+	return ret;
+}
+
+ssize_t gpupipe_post_transmit(struct gpupipe_transport *transport,
+			      const struct gpupipe_port *port,
+			      const struct gpupipe_op *op)
+{
+	struct gpupipe_peer *peer;
+	int ret = gpupipe_peer_get(transport, op->addr, &peer);
+
+	if (!ret)
+		ret = admit(peer, op);
+	if (!ret)
+		ret = transmit(peer, port, op);
+	/* The core may refuse a dead peer's packets for ever. */
+	if (ret == -FI_EAGAIN && peer->dead && peer->refused_ticks)
+		ret = -FI_EHOSTUNREACH;
+	gpupipe_sleep_disturb(transport->domain);
+	return ret;
+}
+
+int gpupipe_transmit_reply(const struct gpupipe_arrival *arrival)
+{
+	struct gpupipe_request *request =
+		gpupipe_request_find(arrival->peer, arrival->envelope.tag);
+
+	if (!request || !request->awaits_answer) {
+		if (arrival->announce && !arrival->err)
+			gpupipe_outbox_notice(
+				arrival->peer, GPUPIPE_RECORD_FINISH,
+				(struct gpupipe_wire_notice){
+					.id = arrival->envelope.id,
+					.err = FI_ECONNRESET});
+		return 0;
+	}
+	if (!(request->result.flags & FI_READ) || request->copy.pending ||
+	    arrival->len != request->buffer.len)
+		return -FI_EINVAL;
+	request->moved = arrival->len;
+	gpupipe_deliver(request, arrival);
+	gpupipe_request_answered(request);
+	return 0;
+}

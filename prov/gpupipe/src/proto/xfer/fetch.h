@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* A sink's chunks: granted, read or mapped, and drained into its buffer. */
+
+#ifndef GPUPIPE_PROTO_XFER_FETCH_H
+#define GPUPIPE_PROTO_XFER_FETCH_H
+
+#include "proto/xfer/xfer.h"
+
+/* Starts as many chunks as the window and the staging allow. */
+void gpupipe_fetch_issue(struct gpupipe_xfer *xfer);
+
+/* Copies the next len bytes out of memory that the source has offered. */
+void gpupipe_fetch_mapped(struct gpupipe_xfer *xfer,
+			  const struct gpupipe_wire_offer *offer, size_t len);
+
+#endif
