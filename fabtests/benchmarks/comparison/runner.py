@@ -36,7 +36,7 @@ class Contest:
 
 
 def list_contests(suites: list[Suite]) -> list[Contest]:
-    return [
+    contests = [
         Contest(
             [
                 (entrant, Series(suite.name, test, size, entrant.name, entrant.role))
@@ -48,6 +48,7 @@ def list_contests(suites: list[Suite]) -> list[Contest]:
         for test, sizes in suite.sizes.items()
         for size in sizes
     ]
+    return [contest for contest in contests if contest.entries]
 
 
 def request(entrant: Entrant, test: str, size: int, seconds: float, check: bool) -> str:
