@@ -54,12 +54,13 @@ static void recv(struct call_args *a)
 	MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+/* Not Issend: over libfabric, Open MPI 4.1's Mrecv never acknowledges one. */
 static void mrecv(struct call_args *a)
 {
 	MPI_Request request;
 	MPI_Message message;
 
-	MPI_Issend(OUT(a), &request);
+	MPI_Isend(OUT(a), &request);
 	MPI_Mprobe(a->left, 0, a->comm, &message, MPI_STATUS_IGNORE);
 	MPI_Mrecv(a->recv, a->count, MPI_INT, &message, MPI_STATUS_IGNORE);
 	MPI_Wait(&request, MPI_STATUS_IGNORE);
@@ -144,7 +145,7 @@ const struct call point_to_point_calls[] = {
 	{.name = "Isend, Recv", .run = recv},
 	{.name = "Ssend", .run = ssend},
 	{.name = "Rsend", .run = rsend},
-	{.name = "Issend, Mprobe, Mrecv", .run = mrecv},
+	{.name = "Isend, Mprobe, Mrecv", .run = mrecv},
 	{.name = "Send_init, Recv_init", .run = persistent},
 	{.name = "Sendrecv", .run = sendrecv},
 	{.name = "Isend to self", .run = send_to_self},
