@@ -11,12 +11,7 @@
 
 static pthread_mutex_t closed_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct gpupipe_list closed_rings = {&closed_rings, &closed_rings};
-static atomic_uint open_rings;
-
-bool gpupipe_rings_in_use(void)
-{
-	return atomic_load_explicit(&open_rings, memory_order_relaxed);
-}
+static unsigned int open_rings;
 
 static unsigned long long buffer_id(CUdeviceptr addr)
 {

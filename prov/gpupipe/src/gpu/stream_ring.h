@@ -89,7 +89,4 @@ void gpupipe_ring_release(struct gpupipe_ring *ring);
  */
 void gpupipe_ring_close(struct gpupipe_ring *ring);
 
-/* While true, a stream may be waiting for progress: do not wait for the GPU. */
-bool gpupipe_rings_in_use(void);
-
 #endif

@@ -118,6 +118,7 @@ bool gpupipe_plan_op_post(struct gpupipe_stream *stream,
 	ssize_t ret;
 
 	request.local = (struct gpupipe_iov){.iov = &iov, .count = 1};
+	request.flags |= GPUPIPE_OP_HOST;
 	request.context = op;
 	request.done = op_ended;
 	/* It may end before the call returns. */
@@ -128,7 +129,7 @@ bool gpupipe_plan_op_post(struct gpupipe_stream *stream,
 	} else if (op->op.verb == GPUPIPE_VERB_WRITE) {
 		request.remote = &op->remote;
 		request.remote_count = 1;
-		request.flags = FI_DELIVERY_COMPLETE;
+		request.flags = FI_DELIVERY_COMPLETE | GPUPIPE_OP_HOST;
 		ret = gpupipe_post_transmit(ends->transport, ends->tx_port,
 					    &request);
 	} else {

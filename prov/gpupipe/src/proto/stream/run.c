@@ -242,7 +242,7 @@ static void end(struct gpupipe_stream *stream)
 	pthread_mutex_lock(&stream->plans_lock);
 	gpupipe_list_remove(&plan->link);
 	pthread_mutex_unlock(&stream->plans_lock);
-	gpupipe_plan_put(plan);
+	gpupipe_stream_retire(stream, plan);
 }
 
 static bool advance_once(struct gpupipe_stream *stream)
@@ -293,7 +293,7 @@ void gpupipe_run_forget_graphs(struct gpupipe_stream *stream)
 		    gpupipe_ring_hold_live(plan->hold))
 			continue;
 		gpupipe_list_remove(&plan->link);
-		gpupipe_plan_put(plan);
+		gpupipe_stream_retire(stream, plan);
 	}
 	pthread_mutex_unlock(&stream->plans_lock);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <rdma/fi_errno.h>
 
+#include "gpu/context.h"
 #include "proto/stream/admit.h"
 #include "proto/stream/helper.h"
 #include "proto/stream/post.h"
@@ -37,8 +38,28 @@ int gpupipe_stream_open(const struct gpupipe_stream_ends *ends,
 	return ret;
 }
 
+/* A call that waited for this stream would keep the domain from its helper. */
+static void hold_off_waiting_calls(struct gpupipe_stream *stream)
+{
+	gpupipe_device_op_begin();
+	/* One that has already been let through ends before the lock is free.
+	 */
+	gpupipe_lock(&stream->ends.domain->lock);
+	gpupipe_unlock(&stream->ends.domain->lock);
+}
+
+void gpupipe_stream_retire(struct gpupipe_stream *stream,
+			   struct gpupipe_plan *plan)
+{
+	gpupipe_plan_put(plan);
+	if (!--stream->live_plans)
+		gpupipe_device_op_end();
+}
+
 static void publish(struct gpupipe_stream *stream, struct gpupipe_plan *plan)
 {
+	if (!stream->live_plans++)
+		hold_off_waiting_calls(stream);
 	plan->owners++;
 	pthread_mutex_lock(&stream->plans_lock);
 	/* Ids wrap, so a bit keeps those of long-lived plans apart. */
@@ -55,7 +76,7 @@ static void retract(struct gpupipe_stream *stream, struct gpupipe_plan *plan)
 	gpupipe_list_remove(&plan->link);
 	pthread_mutex_unlock(&stream->plans_lock);
 	gpupipe_admit_undo(stream, plan);
-	plan->owners--;
+	gpupipe_stream_retire(stream, plan);
 }
 
 static void fail(struct gpupipe_stream *stream)
@@ -172,21 +193,22 @@ void gpupipe_stream_stop(struct gpupipe_stream *stream)
 		fail(stream);
 }
 
-static void drop_plans(struct gpupipe_list *plans)
+static void drop_plans(struct gpupipe_stream *stream,
+		       struct gpupipe_list *plans)
 {
 	struct gpupipe_plan *plan;
 
 	gpupipe_list_foreach_safe(plans, plan, link) {
 		for (size_t i = 0; i < plan->count; i++)
 			free(plan->ops[i].spill);
-		gpupipe_plan_put(plan);
+		gpupipe_stream_retire(stream, plan);
 	}
 }
 
 void gpupipe_stream_close(struct gpupipe_stream *stream)
 {
-	drop_plans(&stream->plans);
-	drop_plans(&stream->captured);
+	drop_plans(stream, &stream->plans);
+	drop_plans(stream, &stream->captured);
 	gpupipe_spills_trim(&stream->spills, 0);
 	gpupipe_ring_close(stream->ring);
 	pthread_cond_destroy(&stream->plan_added);

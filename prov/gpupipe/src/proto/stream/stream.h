@@ -46,6 +46,8 @@ struct gpupipe_stream {
 	atomic_bool stopping;
 	/* An enqueue failed half-way; the ring is released. */
 	atomic_bool failed;
+	/* While there are any, they count as one device operation. */
+	atomic_size_t live_plans;
 	/* What has been admitted and not yet reported. */
 	atomic_size_t receives;
 	atomic_size_t sends;
@@ -73,6 +75,10 @@ int gpupipe_stream_open(const struct gpupipe_stream_ends *ends,
 
 /* Becomes an owner of the plan if it succeeds. May block in the driver. */
 int gpupipe_stream_enqueue(struct gpupipe_stream *stream,
+			   struct gpupipe_plan *plan);
+
+/* Drops a plan that is no longer on the stream's lists. */
+void gpupipe_stream_retire(struct gpupipe_stream *stream,
 			   struct gpupipe_plan *plan);
 
 /* Called locked. Returns -FI_ENOENT if no receive has that context. */
