@@ -44,14 +44,15 @@ static void *free_buffer(void *buf)
 static pthread_t start_free(void)
 {
 	const struct simgpu_control *sim = simgpu_open();
-	uint64_t frees = sim->calls("cuMemFree");
+	uint64_t frees = sim ? sim->calls("cuMemFree") : 0;
 	CUdeviceptr memory;
 	pthread_t thread;
 
 	FT_CU(cuMemAlloc(&memory, 8));
 	REQUIRE(!pthread_create(&thread, NULL, free_buffer, (void *) memory));
-	while (sim->calls("cuMemFree") == frees)
+	while (sim && sim->calls("cuMemFree") == frees)
 		usleep(1000);
+	usleep(STUCK_FOR_US / 10);
 	return thread;
 }
 
@@ -107,12 +108,11 @@ static void ours_needs_no_driver_call(struct rig *rig)
 	rig_send(rig, buf.ptr, buf.len, 1);
 	rig_receive(rig, buf.ptr, buf.len, 1);
 	freer = start_free();
-	usleep(STUCK_FOR_US / 10);
-	calls = sim->calls(NULL);
+	calls = sim ? sim->calls(NULL) : 0;
 	rig_open_gate(rig);
 	pthread_join(freer, NULL);
 	ft_cq_wait(rig->ep.cq, 2);
-	REQUIRE(sim->calls(NULL) == calls);
+	REQUIRE(!sim || sim->calls(NULL) == calls);
 	REQUIRE(ft_buf_check(&buf, buf.len, !rig->rank));
 }
 
@@ -141,16 +141,13 @@ static void ordinary_transfers_pass_waiting_stream(struct rig *rig)
 const struct stream_case deadlock_cases[] = {
 	{.name = "classic-shared-queue",
 	 .run = classic_deadlocks_on_shared_queue,
-	 .needs_simulation = true,
 	 .starts_unattached = true,
 	 .environment = ONE_QUEUE},
 	{.name = "classic-beside-free",
 	 .run = classic_deadlocks_beside_free,
-	 .needs_simulation = true,
 	 .starts_unattached = true},
 	{.name = "no-driver-call",
 	 .run = ours_needs_no_driver_call,
-	 .needs_simulation = true,
 	 .environment = ONE_QUEUE},
 	{.name = "ordinary-beside-waiting",
 	 .run = ordinary_transfers_pass_waiting_stream},

@@ -129,7 +129,7 @@ static void write_lands_before_later_send(struct rig *rig)
 					 &buf));
 		rig_send(rig, NULL, 0, 1);
 		REQUIRE(ft_cq_next(rig->ep.cq, &(struct fi_cq_err_entry){0}) ==
-			-FI_EACCES);
+			-FI_ENOKEY);
 		REQUIRE(expect_completion(rig, 0, &buf).flags ==
 			(FI_RMA | FI_WRITE));
 		expect_completion(rig, 0, NULL);

@@ -10,7 +10,7 @@
 #include "conformance.h"
 
 struct facts {
-	unsigned int type, managed, exportable;
+	unsigned int type, managed, exportable, syncs;
 	unsigned long long id;
 	CUcontext context;
 	CUdeviceptr start;
@@ -25,10 +25,12 @@ static struct facts query(const void *pointer)
 		CU_POINTER_ATTRIBUTE_BUFFER_ID,
 		CU_POINTER_ATTRIBUTE_CONTEXT,
 		CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+		CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
 	};
 	struct facts facts = {0};
 	void *answers[] = {&facts.type, &facts.managed, &facts.exportable,
-			   &facts.id,	&facts.context, &facts.start};
+			   &facts.id,	&facts.context, &facts.start,
+			   &facts.syncs};
 
 	FT_CU(cuPointerGetAttributes(FT_COUNT(attributes), attributes, answers,
 				     address(pointer)));
@@ -45,7 +47,7 @@ static CUresult set_sync_memops(const void *pointer)
 
 static bool exports_dmabuf(CUdeviceptr start, size_t len)
 {
-	int fd;
+	int fd = -1;
 
 	return !ft_cu.cuMemGetHandleForAddressRange(
 		       &fd, start, len, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD,
@@ -90,19 +92,23 @@ static void check_device_kind(enum ft_mem kind)
 	EXPECT(facts.start, address(buf.ptr - FT_GUARD));
 	EXPECT(ft_cu.cuIpcGetMemHandle(&handle, facts.start),
 	       kind == FT_DEVICE ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE);
+	EXPECT(facts.syncs, kind == FT_MANAGED);
 	EXPECT(set_sync_memops(buf.ptr),
 	       kind == FT_VMM ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS);
+	EXPECT(query(buf.ptr + buf.len - 1).syncs, kind != FT_VMM);
 	if (kind != FT_MANAGED)
 		EXPECT(system_calls_fault(buf.ptr), true);
 	if (kind != FT_POOL && attribute(CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED))
 		EXPECT(exports_dmabuf(facts.start, 2 * FT_MIB),
 		       kind != FT_MANAGED);
+	EXPECT(exports_dmabuf(facts.start + 1, 2 * FT_MIB), false);
 	ft_buf_fill(&buf, kind);
 	EXPECT(ft_buf_check(&buf, buf.len, kind), true);
 	ft_buf_free(&buf);
 
 	ft_buf_alloc(&buf, kind, 4 * FT_MIB);
 	EXPECT(query(buf.ptr).id == facts.id, false);
+	EXPECT(query(buf.ptr).syncs, facts.syncs);
 	if (kind == FT_DEVICE)
 		EXPECT(query(buf.ptr).start, facts.start);
 	ft_buf_free(&buf);
@@ -156,6 +162,9 @@ static void check_flush(void)
 		CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS);
 	int ordering =
 		attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING);
+	CUresult result = options & CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST
+				  ? CUDA_SUCCESS
+				  : CUDA_ERROR_NOT_SUPPORTED;
 
 	printf("GPUDirect RDMA %d, dma-buf %d, flush options %d, ordering %d\n",
 	       attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED),
@@ -163,10 +172,12 @@ static void check_flush(void)
 	       ordering);
 	EXPECT(ft_cu.cuFlushGPUDirectRDMAWrites(
 		       CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
+		       CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER),
+	       result);
+	EXPECT(ft_cu.cuFlushGPUDirectRDMAWrites(
+		       CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
 		       CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_ALL_DEVICES),
-	       options & CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST
-		       ? CUDA_SUCCESS
-		       : CUDA_ERROR_NOT_SUPPORTED);
+	       result);
 }
 
 void check_memory(void)
