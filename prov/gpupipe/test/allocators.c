@@ -40,7 +40,7 @@ TEST(allocators, c6_memory_without_a_handle_does_not_spoil_ipc)
 {
 	static const enum ft_mem kinds[] = {FT_POOL, FT_DEVICE, FT_VMM,
 					    FT_DEVICE};
-	struct node *me = open_local_ranks();
+	struct node *me = open_ipc_ranks();
 
 	EACH(kind, kinds)
 		TRANSFER(alice, bob, *kind, FT_DEVICE, 8 * FT_MIB, PATH_IPC);

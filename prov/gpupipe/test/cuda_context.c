@@ -113,7 +113,7 @@ static void ipc_and_staged_traffic(void)
 		struct node *from = i ? bob : alice, *to = i ? alice : bob;
 
 		TRANSFER(from, to, FT_DEVICE, FT_HOST, 2 * FT_MIB);
-		TRANSFER(from, to, FT_DEVICE, FT_DEVICE, 2 * FT_MIB, PATH_IPC,
+		TRANSFER(from, to, FT_DEVICE, FT_DEVICE, 3 * FT_MIB, PATH_IPC,
 			 .source = blank(FT_DEVICE, 2 * FT_MIB));
 	}
 	barrier();

@@ -4,7 +4,8 @@
 
 #include "harness.h"
 
-#define BIG (2 * FT_MIB)
+/* Past the size up to which ranks that share a GPU gain by staging. */
+#define BIG (3 * FT_MIB)
 
 static uint64_t calls(const char *name)
 {
@@ -44,7 +45,7 @@ static void reuse_addresses(struct node *me)
 
 TEST(ipc, c9_an_address_that_recurs_has_new_data)
 {
-	struct node *me = open_local_ranks();
+	struct node *me = open_ipc_ranks();
 
 	reuse_addresses(me);
 	if (me == bob)
@@ -80,7 +81,7 @@ TEST(ipc, c10_mappings_stay_under_the_cap_and_all_close)
 	struct node *me;
 
 	ft_setting("IPC_CACHE_SIZE", "8M");
-	me = open_local_ranks();
+	me = open_ipc_ranks();
 	in = blank(FT_DEVICE, FT_MIB);
 	for (int round = 0; round < 500; round++) {
 		send_fresh(me, in, 160 * FT_KIB + round * 256, 0, round);
@@ -100,7 +101,7 @@ TEST(ipc, live_buffers_beyond_the_cap_are_evicted)
 {
 	struct ft_buf *out[8];
 
-	ft_setting("IPC_CACHE_SIZE", "9M");
+	ft_setting("IPC_CACHE_SIZE", "17M");
 	open_local_ranks();
 	EACH(buf, out)
 		*buf = blank(FT_DEVICE, BIG);
@@ -108,7 +109,7 @@ TEST(ipc, live_buffers_beyond_the_cap_are_evicted)
 		TRANSFER(alice, bob, .to = FT_DEVICE, BIG,
 			 .source = out[i % 8]);
 		if (simulator())
-			CHECK_LE(gpu_usage(0).ipc_bytes, 9 * FT_MIB);
+			CHECK_LE(gpu_usage(0).ipc_bytes, 17 * FT_MIB);
 	}
 	if (ranks.rank == 1)
 		CHECK_GE(tally_received(bob).messages[PATH_IPC], 12);

@@ -202,9 +202,12 @@ static void flood_within(size_t pinned_cap, enum ft_mem kind)
 
 	CHECK_LE(ft_stat(me->ep, "pinned_bytes_peak"), pinned_cap);
 	CHECK_LE(ft_stat(me->ep, "device_bytes_peak"), 64 * FT_MIB);
+	/* A neighbour's staging is registered here too, and counted there. */
 	if (simulator())
 		CHECK_LE(gpu_usage(SIMGPU_ALL_DEVICES).pinned_bytes,
-			 ft_stat(me->ep, "pinned_bytes_peak"));
+			 ft_stat(me->ep, "shared_staging_bytes")
+				 ? pinned_cap
+				 : ft_stat(me->ep, "pinned_bytes_peak"));
 }
 
 TEST(caps, pinned_memory_between_hosts)

@@ -75,7 +75,7 @@ TEST(rma, device_windows_of_another_process_take_ipc)
 	allow_same_node();
 	fork_ranks(2);
 	me = open_ranks(&(struct ft_opts){.caps = RMA_CAPS});
-	buf = blank(FT_DEVICE, 2 * FT_MIB);
+	buf = blank(FT_DEVICE, 4 * FT_MIB);
 	if (me == bob)
 		window = open_window(buf, REMOTE_ACCESS);
 	ft_ranks_allgather(&ranks, &window, all, sizeof(window));

@@ -133,7 +133,9 @@ TEST(rma_refused, one_bad_piece_spoils_the_whole_write)
 TEST(rma_refused, a_region_that_closes_under_a_write_is_left_alone)
 {
 	ft_setting("CHUNK_SIZE", "64K");
-	open_rma_pair(0);
+	alice = open_node(&(struct ft_opts){.caps = RMA_CAPS,
+					    .progress = FI_PROGRESS_AUTO});
+	bob = open_node(&(struct ft_opts){.caps = RMA_CAPS});
 	introduce(alice, bob);
 	EACH(pair, pairings) {
 		struct ft_buf *buf = blank(pair->to, 8 * FT_MIB);

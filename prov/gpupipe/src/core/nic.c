@@ -40,16 +40,15 @@ static void learn_sizes(struct gpupipe_nic *nic)
 {
 	const struct fi_info *info = nic->info;
 	bool rxm = strstr(info->fabric_attr->prov_name, "ofi_rxm");
-	bool sockets = core_is(info, "tcp") || core_is(info, "net");
 
 	nic->packet_size = 16 * GPUPIPE_KIB;
 	nic->eager_size = 128 * GPUPIPE_KIB;
 	if (nic->is_shm)
 		nic->packet_size = nic->eager_size = info->tx_attr->inject_size;
-	else if (sockets && !rxm)
+	else if (nic->is_tcp && !rxm)
 		nic->packet_size = 64 * GPUPIPE_KIB;
 	else if (core_is(info, "cxi") ||
-		 (sockets && fi_version() < FI_VERSION(1, 18)))
+		 (nic->is_tcp && fi_version() < FI_VERSION(1, 18)))
 		nic->eager_size = nic->packet_size;
 
 	nic->inject_size = info->tx_attr->inject_size;
@@ -66,9 +65,9 @@ static void learn_terms(struct gpupipe_nic *nic)
 	int mr_mode = info->domain_attr->mr_mode;
 
 	nic->is_shm = core_is(info, "shm");
-	nic->does_dma = !nic->is_shm && !core_is(info, "tcp") &&
-			!core_is(info, "net") && !core_is(info, "sockets") &&
-			!core_is(info, "udp");
+	nic->is_tcp = core_is(info, "tcp") || core_is(info, "net");
+	nic->does_dma = !nic->is_shm && !nic->is_tcp &&
+			!core_is(info, "sockets") && !core_is(info, "udp");
 	nic->has_rma = info->caps & FI_RMA;
 	/* cxi, the core with FI_MR_ENDPOINT, has CQ data for messages only. */
 	nic->reports_writes = nic->has_rma &&
@@ -92,6 +91,7 @@ int gpupipe_nic_open(struct fi_info *info, struct gpupipe_nic **opened)
 		return -FI_ENOMEM;
 	}
 	nic->info = info;
+	nic->users = 1;
 	learn_terms(nic);
 
 	gpupipe_relay_enter(info);
@@ -113,6 +113,8 @@ int gpupipe_nic_open(struct fi_info *info, struct gpupipe_nic **opened)
 /* rxm can stay busy after a peer has died; all we can do is leave it open. */
 void gpupipe_nic_close(struct gpupipe_nic *nic)
 {
+	if (--nic->users)
+		return;
 	if ((!nic->domain || !fi_close(&nic->domain->fid)) && nic->fabric)
 		fi_close(&nic->fabric->fid);
 	fi_freeinfo(nic->info);

@@ -16,9 +16,12 @@ struct gpupipe_nic {
 	struct fi_info *info;
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
+	/* It closes with the last of them. */
+	_Atomic unsigned int users;
 
 	/* Its peers are on this host, and an inject is delivered at once. */
 	bool is_shm;
+	bool is_tcp;
 	/* It offers FI_HMEM, if at all, by DMA rather than by its own copies.
 	 */
 	bool does_dma;

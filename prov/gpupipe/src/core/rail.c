@@ -8,9 +8,11 @@
 
 #include "core/rail.h"
 #include "core/relay.h"
+#include "core/retired.h"
 
 #define POLL_BATCH 64
 #define CQ_SIZE 4096
+#define CQ_SIZE_MIN 64
 #define AV_SIZE_HINT 64
 
 int gpupipe_rail_open(struct gpupipe_rail *rail, struct gpupipe_nic *nic,
@@ -45,8 +47,12 @@ static int open_cq(struct gpupipe_rail *rail, enum fi_wait_obj wait_obj)
 		.wait_obj = wait_obj,
 	};
 	struct fid_cq *cq;
-	int ret = fi_cq_open(rail->nic->domain, &attr, &cq, NULL);
+	int ret;
 
+	while ((ret = fi_cq_open(rail->nic->domain, &attr, &cq, NULL)) ==
+		       -FI_EINVAL &&
+	       attr.size > CQ_SIZE_MIN)
+		attr.size /= 2;
 	if (ret)
 		return ret;
 	if (wait_obj == FI_WAIT_FD &&
@@ -89,6 +95,8 @@ int gpupipe_rail_enable(struct gpupipe_rail *rail, bool want_wait_fd)
 	ret = fi_enable(rail->ep);
 	gpupipe_relay_leave();
 	rail->enabled = !ret;
+	if (!ret && rail->nic->is_shm)
+		gpupipe_retired_enlist();
 	return ret;
 }
 
@@ -100,20 +108,31 @@ static void close_mrs(struct gpupipe_rail *rail)
 		gpupipe_core_mr_close(mr);
 }
 
+void gpupipe_rail_close_fids(struct gpupipe_rail *rail)
+{
+	if (rail->ep)
+		fi_close(&rail->ep->fid);
+	if (rail->cq)
+		fi_close(&rail->cq->fid);
+	if (rail->av)
+		fi_close(&rail->av->fid);
+}
+
 void gpupipe_rail_close(struct gpupipe_rail *rail)
 {
 	/* rxm 1.17 crashes closing an endpoint that was never bound. */
 	if (!rail->av)
 		bind_queues(rail, false);
-	if (rail->nic->info->domain_attr->mr_mode & FI_MR_ENDPOINT)
+	if (!rail->cq)
+		rail->ep = NULL;
+	if (rail->nic->is_shm ||
+	    (rail->nic->info->domain_attr->mr_mode & FI_MR_ENDPOINT))
 		close_mrs(rail);
-	if (rail->cq)
-		fi_close(&rail->ep->fid);
+	if (rail->nic->is_shm && rail->enabled)
+		gpupipe_retired_close(rail);
+	else
+		gpupipe_rail_close_fids(rail);
 	close_mrs(rail);
-	if (rail->cq)
-		fi_close(&rail->cq->fid);
-	if (rail->av)
-		fi_close(&rail->av->fid);
 }
 
 int gpupipe_rail_getname(struct gpupipe_rail *rail, void *name, size_t *len)

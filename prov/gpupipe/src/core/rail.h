@@ -25,6 +25,8 @@ struct gpupipe_rail {
 	struct fid_av *av;
 	struct fid_cq *cq;
 	bool enabled;
+	/* A peer has been another endpoint of this process. */
+	bool met_own_process;
 	/* Readable when the core has work; -1 if it has no such thing. */
 	int wait_fd;
 	struct gpupipe_list mrs;
@@ -67,6 +69,8 @@ int gpupipe_rail_enable(struct gpupipe_rail *rail, bool want_wait_fd);
 
 /* Closes its registrations too. Posted operations are never reported. */
 void gpupipe_rail_close(struct gpupipe_rail *rail);
+/* The last step of that, for core/retired.c. */
+void gpupipe_rail_close_fids(struct gpupipe_rail *rail);
 
 int gpupipe_rail_getname(struct gpupipe_rail *rail, void *name, size_t *len);
 int gpupipe_rail_setname(struct gpupipe_rail *rail, void *name, size_t len);

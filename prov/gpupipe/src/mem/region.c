@@ -92,11 +92,17 @@ int gpupipe_region_publish(struct gpupipe_regions *regions,
 	return region->keyed ? 0 : -FI_ENOMEM;
 }
 
-void gpupipe_region_put(struct gpupipe_regions *regions,
-			struct gpupipe_region *region)
+void gpupipe_region_hide(struct gpupipe_regions *regions,
+			 struct gpupipe_region *region)
 {
 	if (region->keyed)
 		HASH_DEL(regions->by_key, region);
+	region->keyed = false;
+}
+
+void gpupipe_region_put(struct gpupipe_regions *regions,
+			struct gpupipe_region *region)
+{
 	gpupipe_core_mr_close(&region->core_mr);
 	gpupipe_pool_put(&regions->pool, region);
 }

@@ -52,6 +52,9 @@ int gpupipe_region_get(struct gpupipe_regions *regions, void *base, size_t len,
 		       uint64_t access, struct gpupipe_region **region);
 int gpupipe_region_publish(struct gpupipe_regions *regions,
 			   struct gpupipe_region *region);
+void gpupipe_region_hide(struct gpupipe_regions *regions,
+			 struct gpupipe_region *region);
+/* It is not published. */
 void gpupipe_region_put(struct gpupipe_regions *regions,
 			struct gpupipe_region *region);
 

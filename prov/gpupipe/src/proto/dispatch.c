@@ -105,16 +105,6 @@ static void learn_gpu(struct gpupipe_peer *peer,
 				       sizeof(body->uuid));
 }
 
-/* Its last data may still be on another rail, so transfers get time to end. */
-static void take_goodbye(struct gpupipe_peer *peer)
-{
-	peer->departed = peer->dead = true;
-	gpupipe_unexpected_poison(peer, -FI_ECONNRESET);
-	gpupipe_outbox_drop(peer, -FI_ECONNRESET);
-	gpupipe_loss_forget(peer);
-	gpupipe_peer_watch(peer);
-}
-
 static int take_peer_record(struct gpupipe_peer *peer, unsigned int type,
 			    const void *body, struct gpupipe_cursor rest)
 {
@@ -144,7 +134,7 @@ static int take_peer_record(struct gpupipe_peer *peer, unsigned int type,
 					       NULL, 0, NULL);
 		break;
 	case GPUPIPE_RECORD_BYE:
-		take_goodbye(peer);
+		gpupipe_loss_goodbye(peer);
 		break;
 	default:
 		break;

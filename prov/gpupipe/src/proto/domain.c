@@ -7,7 +7,10 @@
 #include "proto/rma/atomic.h"
 #include "proto/sleep.h"
 
-/* Counting at the target needs the target to see every operation. */
+/*
+ * Only a NIC does RMA without the target's progress, and counting at the target
+ * needs the target to see every operation.
+ */
 static void set_key_rules(struct gpupipe_domain *domain,
 			  const struct fi_info *info)
 {
@@ -19,7 +22,7 @@ static void set_key_rules(struct gpupipe_domain *domain,
 	regions->virtual_addresses = mr_mode & FI_MR_VIRT_ADDR;
 	regions->may_bypass =
 		regions->provider_keys && !(info->caps & FI_RMA_EVENT) &&
-		nic->has_rma && !nic->is_shm &&
+		nic->has_rma && nic->does_dma &&
 		!(nic->info->domain_attr->mr_mode & FI_MR_ENDPOINT);
 }
 
@@ -33,7 +36,8 @@ static int start(struct gpupipe_domain *domain, const struct fi_info *info)
 	if (!ret)
 		ret = gpupipe_regions_open(&domain->regions);
 	if (!ret)
-		ret = gpupipe_copier_open(true, &domain->copier);
+		ret = gpupipe_copier_open(domain->settings.copy_kernel,
+					  &domain->copier);
 	if (!ret)
 		ret = gpupipe_core_info(info, 0, &core);
 	if (!ret)

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <math.h>
 
+#include "core/refusal.h"
 #include "proto/link.h"
 #include "proto/liveness.h"
 #include "proto/loss.h"
@@ -44,18 +45,30 @@ static bool process_visible(const struct gpupipe_peer *peer)
 
 /* Before first contact, and on shm, the core refuses a peer that is only busy.
  */
-static bool refused_for_good(struct gpupipe_peer *peer)
+static bool refusal_tells(const struct gpupipe_peer *peer)
 {
 	const struct gpupipe_channel *channel = gpupipe_peer_channel(peer);
-	bool telling =
-		peer->dead || (peer->reached && !channel->rail.nic->is_shm &&
-			       gpupipe_list_empty(&peer->sent) &&
-			       channel->packets_in_core < FEW_PACKETS);
 
-	if (!peer->refused || !telling)
+	return peer->reached && !channel->rail.nic->is_shm &&
+	       gpupipe_list_empty(&peer->sent) &&
+	       channel->packets_in_core < FEW_PACKETS;
+}
+
+/* A peer that we have never reached gets time to start listening. */
+static bool refused_for_good(struct gpupipe_peer *peer)
+{
+	bool certain = peer->dead;
+
+	if (!peer->refused)
+		return false;
+	if (!certain && peer->silent_ticks > PROBE_TICKS &&
+	    gpupipe_core_nobody_listens(peer->transport->domain->nic,
+					peer->name, peer->name_len))
+		certain = peer->reached;
+	else if (!certain && !refusal_tells(peer))
 		return false;
 	return ++peer->refused_ticks >=
-	       (peer->dead ? REFUSED_AGAIN_TICKS : REFUSED_TICKS);
+	       (certain ? REFUSED_AGAIN_TICKS : REFUSED_TICKS);
 }
 
 static unsigned int timeout_ticks(const struct gpupipe_peer *peer)

@@ -21,9 +21,25 @@ static void end_operation(struct gpupipe_request *request, int err)
 	gpupipe_request_release(request);
 }
 
-void gpupipe_loss_end_operations(struct gpupipe_peer *peer, int err)
+/* Ending one may end others. */
+static void end_each(struct gpupipe_peer *peer,
+		     void (*end)(struct gpupipe_request *, int), int err)
 {
 	struct gpupipe_list requests;
+
+	gpupipe_list_init(&requests);
+	gpupipe_list_splice(&requests, &peer->requests);
+	while (!gpupipe_list_empty(&requests)) {
+		struct gpupipe_request *request = gpupipe_list_pop(
+			&requests, struct gpupipe_request, peer_link);
+
+		gpupipe_list_append(&peer->requests, &request->peer_link);
+		end(request, err);
+	}
+}
+
+void gpupipe_loss_end_operations(struct gpupipe_peer *peer, int err)
+{
 
 	gpupipe_unexpected_poison(peer, err);
 	while (!gpupipe_list_empty(&peer->backlog)) {
@@ -33,17 +49,7 @@ void gpupipe_loss_end_operations(struct gpupipe_peer *peer, int err)
 		gpupipe_request_fail(request, err);
 		gpupipe_request_release(request);
 	}
-
-	/* Ending one may end others. */
-	gpupipe_list_init(&requests);
-	gpupipe_list_splice(&requests, &peer->requests);
-	while (!gpupipe_list_empty(&requests)) {
-		struct gpupipe_request *request = gpupipe_list_pop(
-			&requests, struct gpupipe_request, peer_link);
-
-		gpupipe_list_append(&peer->requests, &request->peer_link);
-		end_operation(request, err);
-	}
+	end_each(peer, end_operation, err);
 }
 
 /* What we had told it may have been among the packets that are dropped. */
@@ -95,6 +101,24 @@ void gpupipe_loss_declare_dead(struct gpupipe_peer *peer, int err,
 	gpupipe_loss_restart(peer, err);
 	gpupipe_list_foreach(&peer->transport->domain->queues, queue, link)
 		gpupipe_queue_lose_peer(queue, peer, err);
+}
+
+/* Memory that we were fetching may have been freed, but pushed data is good. */
+static void end_unless_pushed(struct gpupipe_request *request, int err)
+{
+	if (request->xfer && request->xfer->route != GPUPIPE_ROUTE_PUSH)
+		gpupipe_xfer_abandon(request->xfer, err);
+}
+
+/* Its last chunks may still be on another rail, so the rest get time to end. */
+void gpupipe_loss_goodbye(struct gpupipe_peer *peer)
+{
+	peer->departed = peer->dead = true;
+	gpupipe_unexpected_poison(peer, -FI_ECONNRESET);
+	end_each(peer, end_unless_pushed, -FI_ECONNRESET);
+	gpupipe_outbox_drop(peer, -FI_ECONNRESET);
+	gpupipe_loss_forget(peer);
+	gpupipe_peer_watch(peer);
 }
 
 void gpupipe_loss_settle(struct gpupipe_peer *peer)

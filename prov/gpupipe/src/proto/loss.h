@@ -25,6 +25,9 @@ void gpupipe_loss_declare_dead(struct gpupipe_peer *peer, int err,
 /* Forgets what the endpoint at this address has told us of itself. */
 void gpupipe_loss_forget(struct gpupipe_peer *peer);
 
+/* The peer has closed its endpoint. */
+void gpupipe_loss_goodbye(struct gpupipe_peer *peer);
+
 /* Acts on a lost packet or a goodbye, before anything more is sent. */
 void gpupipe_loss_settle(struct gpupipe_peer *peer);
 

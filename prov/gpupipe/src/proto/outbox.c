@@ -155,6 +155,7 @@ static int post(struct gpupipe_peer *peer, struct gpupipe_packet *packet)
 
 	packet->channel = channel;
 	packet->epoch = peer->epoch;
+
 	channel->last_busy = peer->transport->domain->now;
 	if (!ret)
 		ret = inject ? gpupipe_rail_inject(rail, head.iov_base,

@@ -80,12 +80,26 @@ int gpupipe_rails_enable(struct gpupipe_transport *transport)
 				    &transport->name_len);
 }
 
+/* A peer that has not answered yet may be in this process too. */
+static bool met_own_process(const struct gpupipe_transport *transport)
+{
+	for (size_t i = 0; i < transport->stats.peers; i++) {
+		const struct gpupipe_peer *peer = transport->peers[i];
+
+		if (peer->instance != transport->instance &&
+		    (!peer->instance || gpupipe_peer_same_process(peer)))
+			return true;
+	}
+	return false;
+}
+
 void gpupipe_rails_close(struct gpupipe_transport *transport)
 {
 	/* rxm over verbs crashes if it is closed with packets unread. */
 	gpupipe_slots_foreach(transport->open_slots, slot) {
 		struct gpupipe_rail *rail = &transport->channels[slot]->rail;
 
+		rail->met_own_process = met_own_process(transport);
 		for (int i = 0; i < DRAIN_POLLS && gpupipe_rail_poll(rail); i++)
 			;
 	}
@@ -156,12 +170,21 @@ void gpupipe_rails_open_local(struct gpupipe_transport *transport)
 			  fi_strerror(-ret));
 }
 
+/* Warns once for each name, however many endpoints the process has. */
 static void leave_out(struct gpupipe_transport *transport, const char *name,
 		      int err)
 {
+	static atomic_uint_fast64_t warned;
+	uint64_t bit = 0;
+
 	gpupipe_fell_back(transport, GPUPIPE_FALLBACK_RAIL);
-	GPUPIPE_WARN(FI_LOG_EP_CTRL, "FI_OFI_GPUPIPE_RAILS: leaving out %s: %s",
-		     name, fi_strerror(-err));
+	for (const char *c = name; *c; c++)
+		bit = gpupipe_hash(bit, (unsigned char) *c);
+	bit = 1ULL << bit % 64;
+	if (!(atomic_fetch_or(&warned, bit) & bit))
+		GPUPIPE_WARN(FI_LOG_EP_CTRL,
+			     "FI_OFI_GPUPIPE_RAILS: leaving out %s: %s", name,
+			     fi_strerror(-err));
 }
 
 static void add_stripe(struct gpupipe_transport *transport, const char *name)

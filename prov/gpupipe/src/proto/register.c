@@ -42,6 +42,7 @@ void gpupipe_deregister(struct gpupipe_domain *domain,
 {
 	struct gpupipe_queue *queue;
 
+	gpupipe_region_hide(domain->regions, region);
 	if (region->users) {
 		gpupipe_target_evict(domain, region);
 		gpupipe_sleep_disturb(domain);

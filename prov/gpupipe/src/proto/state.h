@@ -112,7 +112,8 @@ gpupipe_settings_of(const struct gpupipe_transport *transport)
 /* RAILS=1 keeps all traffic on the named core. */
 static inline bool gpupipe_allows_local(const struct gpupipe_settings *settings)
 {
-	return settings->rails.named || settings->rails.count != 1;
+	return settings->same_node &&
+	       (settings->rails.named || settings->rails.count != 1);
 }
 
 static inline bool gpupipe_allows_ipc(const struct gpupipe_settings *settings)

@@ -100,10 +100,10 @@ static int make_draft(struct gpupipe_request *request,
 	draft->target_len = 0;
 	if (op->verb > GPUPIPE_VERB_TAGGED)
 		draft_target(draft, op);
-	if (op->verb == GPUPIPE_VERB_ATOMIC)
-		return classify_atomic(request, draft, op);
 	request->traffic =
 		op->verb == GPUPIPE_VERB_READ ? stats->received : stats->sent;
+	if (op->verb == GPUPIPE_VERB_ATOMIC)
+		return classify_atomic(request, draft, op);
 	return gpupipe_buffer_from(&request->buffer, request->domain,
 				   &op->local, op->flags);
 }

@@ -73,6 +73,7 @@ void gpupipe_identity_get(struct gpupipe_identity *identity)
 		self.host = host_id();
 		self.space = gpupipe_hash(self.host, geteuid());
 		self.space = hash_file_id(self.space, "/proc/self/ns/pid");
+		self.space = hash_file_id(self.space, "/proc/self/ns/net");
 		self.space = hash_file_id(self.space, "/dev/shm");
 	}
 	*identity = self;

@@ -11,7 +11,8 @@
 struct gpupipe_identity {
 	/* The running kernel, the same in every container on it. */
 	uint64_t host;
-	/* Equal where user, process ids and /dev/shm are all shared. */
+	/* Equal where user, process ids, network and /dev/shm are all shared.
+	 */
 	uint64_t space;
 	/* Random, so that it is never reused as a pid is. */
 	uint64_t process;

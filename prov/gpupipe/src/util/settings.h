@@ -58,6 +58,8 @@ struct gpupipe_settings {
 	size_t ipc_cache_size;
 	enum gpupipe_pin_mode pin_multi_recv;
 	bool ipc;
+	bool same_node;
+	bool copy_kernel;
 	bool sync_memops;
 	enum gpupipe_gpu_direct gpu_direct;
 	enum gpupipe_flush_mode flush;

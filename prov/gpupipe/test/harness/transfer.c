@@ -171,6 +171,12 @@ struct node *open_local_ranks(void)
 	return mine;
 }
 
+struct node *open_ipc_ranks(void)
+{
+	ft_setting("PROTOCOL", "ipc");
+	return open_local_ranks();
+}
+
 uint64_t fallbacks(struct node *node)
 {
 	const char *at = strstr(ft_stats_json(node->ep), "\"fallbacks\"");

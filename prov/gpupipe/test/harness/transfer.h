@@ -76,6 +76,10 @@ void introduce(struct node *one, struct node *other);
 /* Forks alice and bob as ranks that know they share a host. Returns ours. */
 struct node *open_local_ranks(void);
 
+/* The same, with ipc taken even where ranks that share a GPU gain by staging.
+ */
+struct node *open_ipc_ranks(void);
+
 /* The sum of the node's counted fallbacks. */
 uint64_t fallbacks(struct node *node);
 

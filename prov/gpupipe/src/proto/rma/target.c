@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
 #include <limits.h>
+#include <sched.h>
 
 #include "proto/atomic_op.h"
 #include "proto/cntr.h"
@@ -10,6 +11,8 @@
 #include "proto/rma/target.h"
 #include "proto/xfer/emit.h"
 #include "proto/xfer/flush.h"
+
+#define EVICT_TIME GPUPIPE_SEC
 
 static const struct gpupipe_wire_range *
 ranges_of(const struct gpupipe_arrival *arrival)
@@ -190,6 +193,8 @@ static void carry_out(struct gpupipe_request *request,
 		request->moved = arrival->len;
 		gpupipe_deliver(request, arrival);
 	} else if (request->verb == GPUPIPE_VERB_ATOMIC) {
+		request->traffic = transport->stats.received;
+		request->moved = request->buffer.len;
 		gpupipe_atomic_start(request, arrival, atomic_applied);
 	} else {
 		/* An empty read of one's own endpoint is how NCCL asks for a
@@ -237,29 +242,55 @@ static bool uses(const struct gpupipe_request *request,
 	return false;
 }
 
-/* With the GPU idle, only a transfer can still have the region. */
-void gpupipe_target_evict(struct gpupipe_domain *domain,
-			  struct gpupipe_region *region)
+static void each_user(struct gpupipe_domain *domain,
+		      const struct gpupipe_region *region,
+		      void (*act)(struct gpupipe_request *))
 {
-	gpupipe_copier_wait(domain->copier, NULL);
 	for (uint32_t i = 0; region->users && i < domain->requests.count; i++) {
 		struct gpupipe_request *request =
 			gpupipe_pool_at(&domain->requests, i);
 
-		if (!request || !uses(request, region))
-			continue;
-		release_regions(request, false);
-		if (!request->xfer)
-			continue;
-		if (request->verb == GPUPIPE_VERB_WRITE)
-			refuse(request, -FI_ENOKEY);
-		else
-			gpupipe_outbox_notice(
-				request->peer, GPUPIPE_RECORD_ABORT,
-				(struct gpupipe_wire_notice){
-					.id = request->target.initiator_id,
-					.err = FI_ENOKEY});
-		gpupipe_xfer_withdraw(request->xfer);
-		gpupipe_xfer_abandon(request->xfer, -FI_ENOKEY);
+		if (request && uses(request, region))
+			act(request);
 	}
+}
+
+/* A reader that holds an offer does not need us, so it must be told. */
+static void stop(struct gpupipe_request *request)
+{
+	if (!request->xfer)
+		return;
+	if (request->verb == GPUPIPE_VERB_READ)
+		gpupipe_outbox_notice(
+			request->peer, GPUPIPE_RECORD_ABORT,
+			(struct gpupipe_wire_notice){
+				.id = request->target.initiator_id,
+				.err = FI_ENOKEY});
+	gpupipe_xfer_abort(request->xfer, -FI_ENOKEY);
+}
+
+static void cut_off(struct gpupipe_request *request)
+{
+	release_regions(request, false);
+	if (!request->xfer)
+		return;
+	if (request->verb == GPUPIPE_VERB_WRITE)
+		refuse(request, -FI_ENOKEY);
+	gpupipe_xfer_withdraw(request->xfer);
+	gpupipe_xfer_abandon(request->xfer, -FI_ENOKEY);
+}
+
+/* Chunks that the core is moving cannot be recalled, only waited for. */
+void gpupipe_target_evict(struct gpupipe_domain *domain,
+			  struct gpupipe_region *region)
+{
+	uint64_t start = gpupipe_now();
+
+	each_user(domain, region, stop);
+	while (region->users && gpupipe_now() - start < EVICT_TIME) {
+		if (gpupipe_domain_progress(domain))
+			sched_yield();
+	}
+	gpupipe_copier_wait(domain->copier, NULL);
+	each_user(domain, region, cut_off);
 }

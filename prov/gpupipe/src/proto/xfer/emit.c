@@ -327,8 +327,7 @@ int gpupipe_emit(struct gpupipe_request *request, struct gpupipe_draft *draft)
 
 	if (ret)
 		return ret;
-	if (out.buffers == &request->buffer)
-		request->moved = out.len;
+	request->moved = read ? 0 : out.buffers->len;
 	if (request->flags & FI_INJECT)
 		return inject(&out);
 	ret = enqueue(&out);

@@ -103,6 +103,13 @@ static bool may_retry(struct gpupipe_flusher *flusher)
 	return now - flusher->refused_since < CONNECT_TIME;
 }
 
+static bool prefers_read(const struct gpupipe_transport *transport,
+			 const struct gpupipe_gpu *gpu)
+{
+	return gpupipe_settings_of(transport)->flush != GPUPIPE_FLUSH_CUDA ||
+	       !gpu->device.flushes_writes;
+}
+
 void gpupipe_flush_progress(struct gpupipe_transport *transport)
 {
 	struct gpupipe_flusher *flusher = transport->flusher;
@@ -113,8 +120,8 @@ void gpupipe_flush_progress(struct gpupipe_transport *transport)
 	    !gpupipe_list_empty(&flusher->covered))
 		return;
 	first = first_of(&flusher->waiting);
-	if (gpupipe_settings_of(transport)->flush != GPUPIPE_FLUSH_CUDA &&
-	    !flusher->cannot_read && first->registration)
+	if (prefers_read(transport, first->gpu) && !flusher->cannot_read &&
+	    first->registration)
 		ret = post_read(flusher, first);
 	if (ret == -FI_EAGAIN && may_retry(flusher))
 		return;

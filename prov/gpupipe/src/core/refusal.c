@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/refusal.h"
+
+/* A round trip within a cluster. With no answer by then, we learn nothing. */
+#define ANSWER_MS 1
+
+bool gpupipe_core_nobody_listens(const struct gpupipe_nic *nic,
+				 const void *name, size_t len)
+{
+	struct sockaddr_storage address = {0};
+	struct pollfd answer = {.events = POLLOUT};
+	socklen_t size = sizeof(int);
+	int err = 0;
+
+	if (!nic->is_tcp || len > sizeof(address))
+		return false;
+	memcpy(&address, name, len);
+	if (address.ss_family != AF_INET && address.ss_family != AF_INET6)
+		return false;
+	answer.fd = socket(address.ss_family,
+			   SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (answer.fd < 0)
+		return false;
+	if (connect(answer.fd, (struct sockaddr *) &address, (socklen_t) len))
+		err = errno;
+	if (err == EINPROGRESS && poll(&answer, 1, ANSWER_MS) == 1)
+		getsockopt(answer.fd, SOL_SOCKET, SO_ERROR, &err, &size);
+	close(answer.fd);
+	return err == ECONNREFUSED;
+}
