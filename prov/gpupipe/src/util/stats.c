@@ -156,6 +156,7 @@ static void walk_all(struct walk *walk, const struct gpupipe_stats *stats)
 	walk_traffic(walk, "sent", stats->sent);
 	walk_traffic(walk, "received", stats->received);
 	walk_fallbacks(walk, stats->fallbacks);
+	text(walk, "path_reason", stats->path_reason);
 #define WALK_COUNTER(name) number(walk, #name, stats->name);
 	GPUPIPE_COUNTER_LIST(WALK_COUNTER)
 	walk_rails(walk, stats);

@@ -83,6 +83,8 @@ struct gpupipe_stats {
 	struct gpupipe_traffic sent[GPUPIPE_PATHS];
 	struct gpupipe_traffic received[GPUPIPE_PATHS];
 	uint64_t fallbacks[GPUPIPE_FALLBACKS];
+	/* Why the latest announced message that we took had its path. */
+	const char *path_reason;
 #define GPUPIPE_COUNTER_MEMBER(name) uint64_t name;
 	GPUPIPE_COUNTER_LIST(GPUPIPE_COUNTER_MEMBER)
 	size_t rail_count;

@@ -130,6 +130,7 @@ void gpupipe_plan_choose(struct gpupipe_xfer *xfer)
 	do
 		plan = select_for(xfer, forced);
 	while (!try_plan(xfer, plan));
+	transport->stats.path_reason = plan.reason;
 
 	if (gpupipe_plan_obeys(plan, forced))
 		return;
