@@ -70,10 +70,9 @@ uint64_t gpupipe_pointer_id(CUdeviceptr address)
 
 uint64_t gpupipe_pointer_range_id(CUdeviceptr address, size_t len)
 {
-	uint64_t hash = gpupipe_pointer_id(address + len - 1);
+	uint64_t hash = gpupipe_hash(0, gpupipe_pointer_id(address + len - 1));
 
 	for (size_t offset = 0; offset < len; offset += MAPPING_GRANULE)
-		hash = gpupipe_hash(hash + 1,
-				    gpupipe_pointer_id(address + offset));
+		hash = gpupipe_hash(hash, gpupipe_pointer_id(address + offset));
 	return hash;
 }
