@@ -185,3 +185,29 @@ TEST(cancel, too_late_changes_nothing)
 	fi_cancel(&alice->ep->fid, send);
 	EXPECT_PENDING(bob->unasked);
 }
+
+static bool peek_finds(void)
+{
+	struct fi_msg_tagged msg = {.addr = FI_ADDR_UNSPEC, .tag = TAG};
+	struct fi_cq_err_entry entry = {0};
+
+	CHECK_OK(fi_trecvmsg(bob->ep, &msg, FI_PEEK | FI_COMPLETION));
+	if (fi_cq_read(bob->ft.cq, &entry, 1) == 1)
+		return true;
+	CHECK_EQ(fi_cq_readerr(bob->ft.cq, &entry, 0), 1);
+	CHECK_EQ(entry.err, FI_ENOMSG);
+	return false;
+}
+
+TEST(peek, a_loop_that_never_finds_its_cq_empty_makes_progress)
+{
+	double deadline = ft_deadline();
+
+	open_pair(NULL);
+	introduce(alice, bob);
+	post_tsend(alice, bob, filled(FT_HOST, SMALL, 1), TAG);
+	while (!peek_finds()) {
+		fi_cq_read(alice->ft.cq, NULL, 0);
+		CHECK(ft_now() < deadline);
+	}
+}

@@ -192,6 +192,8 @@ ssize_t gpupipe_post_receive(struct gpupipe_queue *queue,
 	int ret = 0;
 
 	if (op->flags & FI_PEEK) {
+		/* Its answer fills the CQ, whose reader then polls nothing. */
+		gpupipe_domain_progress(queue->domain);
 		ret = peek(queue, port, op);
 	} else if (op->flags & FI_CLAIM) {
 		ret = claim(queue, port, op);
