@@ -114,7 +114,7 @@ static void ipc_and_staged_traffic(void)
 
 		TRANSFER(from, to, FT_DEVICE, FT_HOST, 2 * FT_MIB);
 		TRANSFER(from, to, FT_DEVICE, FT_DEVICE, 3 * FT_MIB, PATH_IPC,
-			 .source = blank(FT_DEVICE, 2 * FT_MIB));
+			 .source = blank(FT_DEVICE, 3 * FT_MIB));
 	}
 	barrier();
 	abandon_gpu();
