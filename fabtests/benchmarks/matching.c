@@ -10,6 +10,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "bench.h"
 
@@ -115,9 +116,18 @@ static void queue_close(struct queue *queue)
 	FT_CHECK(ft_ep_close(&queue->receiver));
 }
 
+/* One thread does all the work, so its own clock leaves out other jobs. */
+static double cpu_microseconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+	return (double) now.tv_sec * 1e6 + (double) now.tv_nsec * 1e-3;
+}
+
 static double microseconds_per_message(struct queue *queue)
 {
-	double start = ft_now();
+	double start = cpu_microseconds();
 
 	for (int i = 0; i < MESSAGES_PER_ROUND; i++) {
 		uint64_t tag = ft_random(&queue->random) % queue->depth;
@@ -125,7 +135,7 @@ static double microseconds_per_message(struct queue *queue)
 		match_entry(queue, tag);
 		add_entry(queue, tag);
 	}
-	return (ft_now() - start) * 1e6 / MESSAGES_PER_ROUND;
+	return (cpu_microseconds() - start) / MESSAGES_PER_ROUND;
 }
 
 static void compare_depths(const struct scenario *scenario, uint64_t depth)
