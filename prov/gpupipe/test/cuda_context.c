@@ -122,8 +122,12 @@ static void ipc_and_staged_traffic(void)
 
 static void close_quietly(void)
 {
+	/* libfabric itself warns of each provider that a search passes over. */
+	size_t before = log_lines("<warn>");
+
 	close_nodes();
-	CHECK_EQ(log_lines("<warn>"), 0);
+	CHECK_EQ(log_lines("<warn>"), before);
+	CHECK_EQ(log_lines(":ofi_gpupipe:ep_"), 0);
 }
 
 TEST(teardown, c14_after_a_device_reset)

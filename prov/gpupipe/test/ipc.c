@@ -203,3 +203,13 @@ TEST(ipc, the_very_first_message_takes_it)
 	open_ranks(NULL);
 	TRANSFER(alice, bob, FT_DEVICE, FT_DEVICE, BIG, PATH_IPC);
 }
+
+TEST(ipc, ranks_that_take_turns_at_one_gpu_stage_small_messages)
+{
+	need_simulator();
+	open_local_ranks();
+	TRANSFER(alice, bob, FT_DEVICE, FT_DEVICE, BIG, PATH_IPC);
+	TRANSFER(alice, bob, FT_DEVICE, FT_DEVICE, 64 * FT_KIB, PATH_PIPELINE);
+	if (ranks.rank == 1)
+		CHECK_EQ(ft_stat(bob->ep, "shared_staging_bytes"), 64 * FT_KIB);
+}

@@ -3,6 +3,7 @@
 /* Reads and writes, with host or device memory at either end. */
 
 #include "harness.h"
+#include "networks/core.h"
 
 #define OFFSET 13
 
@@ -272,13 +273,16 @@ TEST(rma, the_order_that_was_asked_for_holds)
 TEST(rma, host_windows_with_provider_keys_go_straight_to_the_core)
 {
 	struct window window;
-	struct ft_buf *buf = filled(FT_HOST, SMALL, 1);
+	struct ft_buf *buf;
 
+	use_strict("verbs");
+	buf = filled(FT_HOST, SMALL, 1);
 	open_rma_pair(FT_CORE_MR_MODE);
 	window = open_window(blank(FT_HOST, SMALL), REMOTE_ACCESS);
 	EXPECT_DONE(post_write(&window, 0, buf, 0));
 	CHECK(ft_buf_check(window.buf, SMALL, 1));
 	CHECK_EQ(tally_sent(alice).messages[PATH_DIRECT], 1);
+	CHECK_EQ(ft_stat(alice->ep, "one_sided"), 1);
 	CHECK_EQ(total_messages(tally_received(bob)), 0);
 }
 
