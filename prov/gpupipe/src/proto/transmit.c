@@ -4,6 +4,7 @@
 
 #include "proto/atomic_op.h"
 #include "proto/loss.h"
+#include "proto/msg/express.h"
 #include "proto/outbox.h"
 #include "proto/rma/bypass.h"
 #include "proto/rma/order.h"
@@ -87,7 +88,8 @@ static int classify_atomic(struct gpupipe_request *request,
 }
 
 static int make_draft(struct gpupipe_request *request,
-		      struct gpupipe_draft *draft, const struct gpupipe_op *op)
+		      struct gpupipe_draft *draft, const struct gpupipe_op *op,
+		      const struct gpupipe_buffer *classified)
 {
 	struct gpupipe_stats *stats = &request->peer->transport->stats;
 
@@ -104,8 +106,11 @@ static int make_draft(struct gpupipe_request *request,
 		op->verb == GPUPIPE_VERB_READ ? stats->received : stats->sent;
 	if (op->verb == GPUPIPE_VERB_ATOMIC)
 		return classify_atomic(request, draft, op);
-	return gpupipe_buffer_from(&request->buffer, request->domain,
-				   &op->local, op->flags);
+	if (!classified)
+		return gpupipe_buffer_from(&request->buffer, request->domain,
+					   &op->local, op->flags);
+	request->buffer = *classified;
+	return 0;
 }
 
 static int start(struct gpupipe_request *request, struct gpupipe_draft *draft)
@@ -186,7 +191,8 @@ static int admit(struct gpupipe_peer *peer, const struct gpupipe_op *op)
 }
 
 static int transmit(struct gpupipe_peer *peer, const struct gpupipe_port *port,
-		    const struct gpupipe_op *op)
+		    const struct gpupipe_op *op,
+		    const struct gpupipe_buffer *classified)
 {
 	struct gpupipe_request *request =
 		gpupipe_request_get(peer->transport->domain, op->verb, port);
@@ -198,7 +204,7 @@ static int transmit(struct gpupipe_peer *peer, const struct gpupipe_port *port,
 	gpupipe_request_adopt(request, op, result_flags(op));
 	gpupipe_request_bind(request, peer);
 	request->order = port->order;
-	ret = make_draft(request, &draft, op);
+	ret = make_draft(request, &draft, op, classified);
 	if (!ret)
 		ret = gpupipe_list_empty(&peer->backlog) && !must_wait(request)
 			      ? start(request, &draft)
@@ -208,6 +214,25 @@ static int transmit(struct gpupipe_peer *peer, const struct gpupipe_port *port,
 	else
 		gpupipe_request_release(request);
 	return ret;
+}
+
+/* A send that the core refuses may yet be queued, unless it is an inject. */
+static int transmit_small(struct gpupipe_peer *peer,
+			  const struct gpupipe_port *port,
+			  const struct gpupipe_op *op)
+{
+	struct gpupipe_buffer buffer;
+	int ret = gpupipe_buffer_from(&buffer, peer->transport->domain,
+				      &op->local, op->flags);
+
+	if (ret)
+		return ret;
+	if (!buffer.has_device) {
+		ret = gpupipe_express_send(peer, port, op);
+		if (!ret || (op->flags & FI_INJECT))
+			return ret;
+	}
+	return transmit(peer, port, op, &buffer);
 }
 
 ssize_t gpupipe_post_transmit(struct gpupipe_transport *transport,
@@ -220,7 +245,9 @@ ssize_t gpupipe_post_transmit(struct gpupipe_transport *transport,
 	if (!ret)
 		ret = admit(peer, op);
 	if (!ret)
-		ret = transmit(peer, port, op);
+		ret = gpupipe_express_applies(peer, op)
+			      ? transmit_small(peer, port, op)
+			      : transmit(peer, port, op, NULL);
 	/* The core may refuse a dead peer's packets for ever. */
 	if (ret == -FI_EAGAIN && peer->dead && peer->refused_ticks)
 		ret = -FI_EHOSTUNREACH;

@@ -227,6 +227,12 @@ struct gpupipe_wire_gpu {
 	uint8_t uuid[16];
 };
 
+/* What precedes the payload of a lone eager message. */
+#define GPUPIPE_WIRE_EAGER_HEAD                                                \
+	(sizeof(struct gpupipe_wire_packet) +                                  \
+	 sizeof(struct gpupipe_wire_record) +                                  \
+	 sizeof(struct gpupipe_wire_envelope))
+
 #define GPUPIPE_WIRE_SIZE(name, bytes)                                         \
 	_Static_assert(sizeof(struct gpupipe_wire_##name) == (bytes),          \
 		       "the wire format is fixed")

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/*
+ * The short way for a small host message that ends as the core takes it: it
+ * needs no request, and waits on no queue.
+ */
+
+#ifndef GPUPIPE_PROTO_MSG_EXPRESS_H
+#define GPUPIPE_PROTO_MSG_EXPRESS_H
+
+#include "proto/outbox.h"
+
+#define GPUPIPE_EXPRESS_FORBIDS                                                \
+	(FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE | FI_FENCE | FI_MORE)
+
+/* Whether nothing but its memory can keep an admitted send from going so. */
+static inline bool gpupipe_express_applies(const struct gpupipe_peer *peer,
+					   const struct gpupipe_op *op)
+{
+	const struct gpupipe_nic *nic = gpupipe_peer_channel(peer)->rail.nic;
+	size_t len;
+
+	if (op->verb > GPUPIPE_VERB_TAGGED || op->local.count != 1 ||
+	    op->done || (op->flags & GPUPIPE_EXPRESS_FORBIDS) ||
+	    !(nic->is_shm || (op->flags & FI_INJECT)))
+		return false;
+	if (!gpupipe_outbox_empty(peer) || peer->broken || peer->greeting ||
+	    !gpupipe_list_empty(&peer->backlog) ||
+	    peer->active[GPUPIPE_CLASS_WRITE] ||
+	    peer->active[GPUPIPE_CLASS_READ] ||
+	    peer->active[GPUPIPE_CLASS_ATOMIC])
+		return false;
+
+	len = op->local.iov->iov_len;
+	return len + GPUPIPE_WIRE_EAGER_HEAD <= nic->inject_size &&
+	       (len <= GPUPIPE_OP_INJECT_MAX ||
+		(!peer->throttles &&
+		 gpupipe_settings_of(peer->transport)->eager_size ==
+			 GPUPIPE_SIZE_AUTO));
+}
+
+/* Sends host memory and reports it. After a failure nothing has happened. */
+int gpupipe_express_send(struct gpupipe_peer *peer,
+			 const struct gpupipe_port *port,
+			 const struct gpupipe_op *op);
+
+#endif
