@@ -102,7 +102,7 @@ int main(int argc, char **argv)
 	if (argc != 2)
 		FT_DIE("usage: %s RECEIVER'S-NETWORK-NAMESPACE", argv[0]);
 
-	ft_setting("IPC", "off");
+	ft_setting("SAME_NODE", "off");
 	ft_ranks_fork(&ranks, 2);
 	if (ranks.rank == 1)
 		enter_namespace(argv[1]);

@@ -28,6 +28,11 @@ static void forget_settings(void)
 
 void use_strict(const char *profile)
 {
+	static bool chosen;
+
+	if (!chosen && ft_env("FT_PROVIDER", NULL))
+		cr_skip_test("it chooses its own core: unset FT_PROVIDER");
+	chosen = true;
 	if (!strstr(ft_env("FI_PROVIDER_PATH", ""), "strict"))
 		cr_skip_test("the strict core is not in FI_PROVIDER_PATH");
 

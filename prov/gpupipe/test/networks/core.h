@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
-/* Running a test over the strict core, whatever the suite runs over. */
+/* Running a test over the strict core. */
 
 #ifndef NETWORKS_CORE_H
 #define NETWORKS_CORE_H
@@ -10,7 +10,8 @@
 
 /*
  * Nodes that are opened later run over this profile. It forgets the FI_STRICT_*
- * variables set so far, and skips the test if the plug-in is not on the path.
+ * variables set so far. It skips the test if the plug-in is not on the path, or
+ * if FT_PROVIDER asks for a run over one core.
  */
 void use_strict(const char *profile);
 

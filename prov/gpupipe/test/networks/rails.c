@@ -27,8 +27,18 @@ static void use_rails(const char *rails)
 {
 	strict_setting("DOMAINS", "3");
 	ft_setting("RAILS", rails);
-	ft_setting("IPC", "off");
+	ft_setting("SAME_NODE", "off");
 	ft_setting("CHUNK_SIZE", "128K");
+}
+
+/* Device memory that is not staged keeps to the one GPUDirect rail. */
+static bool can_stripe(const struct pairing *pair, enum path path)
+{
+	bool source_on_nic = path == PATH_DIRECT || path == PATH_READ;
+	bool sink_on_nic = path == PATH_DIRECT || path == PATH_WRITE;
+
+	return (!source_on_nic || ft_mem_on_host(pair->from)) &&
+	       (!sink_on_nic || ft_mem_on_host(pair->to));
 }
 
 static void expect_striped(const char *first, const char *second)
@@ -39,11 +49,16 @@ static void expect_striped(const char *first, const char *second)
 		EACH(pair, pairings) {
 			uint64_t one = bytes_over(first);
 			uint64_t other = bytes_over(second);
+			enum path path = forced_path(*protocol, pair);
 
-			TRANSFER(alice, bob, pair->from, pair->to, LEN,
-				 forced_path(*protocol, pair));
-			CHECK_GE(bytes_over(first) - one, LEN / 16);
-			CHECK_GE(bytes_over(second) - other, LEN / 16);
+			TRANSFER(alice, bob, pair->from, pair->to, LEN, path);
+			if (can_stripe(pair, path)) {
+				CHECK_GE(bytes_over(first) - one, LEN / 16);
+				CHECK_GE(bytes_over(second) - other, LEN / 16);
+			} else {
+				CHECK_GE(bytes_over(first) - one, LEN);
+				CHECK_EQ(bytes_over(second), other);
+			}
 		}
 	}
 }
@@ -122,7 +137,7 @@ TEST(rails, peers_with_different_counts)
 	}
 }
 
-TEST(rails, each_rail_that_wrote_is_flushed)
+TEST(rails, the_gpudirect_rail_is_flushed)
 {
 	use_strict("gpudirect");
 	use_rails("2");
@@ -130,5 +145,6 @@ TEST(rails, each_rail_that_wrote_is_flushed)
 	open_pair(NULL);
 	introduce(alice, bob);
 	TRANSFER(alice, bob, FT_HOST, FT_DEVICE, LEN, PATH_DIRECT);
-	CHECK_GE(strict()->count(STRICT_LOOPBACK_READ), 2);
+	CHECK_EQ(strict()->count(STRICT_DEVICE_BYTES_WRITTEN), LEN);
+	CHECK_EQ(strict()->count(STRICT_LOOPBACK_READ), 1);
 }

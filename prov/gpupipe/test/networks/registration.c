@@ -96,7 +96,7 @@ TEST(registration, the_device_rail_opens_at_the_first_device_transfer)
 	TRANSFER(alice, bob, FT_DEVICE, FT_DEVICE, LARGE, PATH_DIRECT);
 	CHECK_EQ(strict()->count(STRICT_HMEM_ENDPOINT), 2);
 	CHECK_EQ(strict()->count(STRICT_DEVICE_BYTES_WRITTEN), LARGE);
-	CHECK_EQ(ft_stat(alice->ep, "pinned_bytes_peak") < LARGE, true);
+	CHECK_EQ(ft_stat(alice->ep, "staging_bytes_peak"), 0);
 }
 
 TEST(registration, by_dma_buf)

@@ -216,7 +216,9 @@ TEST(visibility, one_flush_serves_a_batch)
 {
 	struct op *recvs[32];
 
+	/* A flush takes many polls, in which more of the messages land. */
 	use_strict("gpudirect");
+	strict_setting("REORDER", "32");
 	open_with_flush("read");
 	CHECK(by_receive());
 	EACH(recv, recvs)
