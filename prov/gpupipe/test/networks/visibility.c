@@ -242,15 +242,36 @@ static void open_with_hidden_write(void)
 	CHECK(!arrived());
 }
 
-TEST(visibility, the_flush_call)
+static void call_flush(void)
 {
 	struct fi_gpupipe_ops_flush *ops;
 
-	open_with_hidden_write();
 	CHECK_OK(fi_open_ops(&bob->ep->fid, FI_GPUPIPE_FLUSH_OPS, 0,
 			     (void **) &ops, NULL));
 	CHECK_OK(ops->flush(bob->ep));
+}
+
+TEST(visibility, the_flush_call)
+{
+	open_with_hidden_write();
+	call_flush();
 	CHECK(arrived());
+}
+
+TEST(visibility, the_flush_call_on_any_driver)
+{
+	uint64_t before;
+	int options;
+
+	open_with_flush(NULL);
+	CHECK(by_receive());
+	FT_CU(cuDeviceGetAttribute(
+		&options,
+		CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS, 0));
+	before = ft_stat(bob->ep, "flushes");
+	call_flush();
+	CHECK_EQ(ft_stat(bob->ep, "flushes") > before,
+		 !!(options & CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST));
 }
 
 TEST(visibility, an_empty_read_of_oneself_flushes)
@@ -263,6 +284,25 @@ TEST(visibility, an_empty_read_of_oneself_flushes)
 		     fi_mr_key(expose(bob, in, FI_REMOTE_READ)), read));
 	EXPECT_DONE(read);
 	CHECK(arrived());
+}
+
+static bool syncs_memops(const struct ft_buf *buf)
+{
+	CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_SYNC_MEMOPS;
+	unsigned int on = 0;
+	void *answer = &on;
+
+	FT_CU(cuPointerGetAttributes(1, &attribute, &answer,
+				     (CUdeviceptr) buf->ptr));
+	return on;
+}
+
+TEST(visibility, sync_memops_is_set_on_any_driver)
+{
+	open_with_flush(NULL);
+	CHECK(!syncs_memops(in));
+	CHECK(by_receive());
+	CHECK(syncs_memops(in));
 }
 
 /* cuMemsetD8 returns before it has run, unless SYNC_MEMOPS is set. */
