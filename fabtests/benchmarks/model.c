@@ -111,7 +111,8 @@ static double bandwidth(const struct machine *machine,
 			      chunk->len / machine->wire);
 		chunk->sent = time + 2 * WIRE_LATENCY;
 		time += WIRE_LATENCY + CHUNK_HANDLING;
-		chunk->drained = end = occupy(&drain, time, copy) + COPY_LATENCY;
+		chunk->drained = end =
+			occupy(&drain, time, copy) + COPY_LATENCY;
 	}
 	return len / end;
 }
@@ -143,7 +144,8 @@ static struct policy settle(const struct machine *machine,
 		if (wanted == GPUPIPE_SIZE_AUTO)
 			wanted = gpupipe_chunk_max(GPUPIPE_ROUTE_PUSH,
 						   (uint64_t) rate);
-		policy.chunk_max = gpupipe_max(gpupipe_min(wanted, slab), FIXED_MIN);
+		policy.chunk_max =
+			gpupipe_max(gpupipe_min(wanted, slab), FIXED_MIN);
 		rate = bandwidth(machine, &policy, len);
 	}
 	return policy;
@@ -182,7 +184,8 @@ int main(void)
 		      stderr);
 		return EXIT_FAILURE;
 	}
-	puts("Modelled GB/s of one staged message, beside the best fixed chunk\n"
+	puts("Modelled GB/s of one staged message, beside the best fixed "
+	     "chunk\n"
 	     "wire PCIe     MiB     ours  of wire     best  with KiB  by hand");
 	for (size_t i = 0; i < sizeof(machines) / sizeof(*machines); i++)
 		for (size_t j = 0; j < sizeof(sizes) / sizeof(*sizes); j++)

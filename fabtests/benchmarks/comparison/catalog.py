@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 """Who takes part in the comparison, and the settings that suit each best."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 OURS = "ofi_gpupipe"
 BY_HAND = "stage-by-hand"
@@ -24,22 +24,17 @@ class JobSpec:
         return OURS in self.env.get("FI_PROVIDER", "")
 
 
-def fabric_channels(variants: dict[str, str]) -> dict[str, str]:
-    channels = {
-        "network": f"{OURS};tcp,RAILS=1",
-        "node": f"{OURS};tcp",
-        "over-shm": f"{OURS};shm",
-        "no-ipc": f"{OURS};tcp,IPC=off",
-        "core": CORE,
-        "shm": "shm",
-        "staged-core": "staged:core",
-        "staged-shm": "staged:shm",
-        "copy": "copy",
-    }
-    for name, settings in variants.items():
-        for base in ("network", "node"):
-            channels[f"{base}+{name}"] = f"{channels[base]},{settings}"
-    return channels
+CHANNELS = {
+    "network": f"{OURS};tcp,RAILS=1",
+    "node": f"{OURS};tcp",
+    "over-shm": f"{OURS};shm",
+    "no-ipc": f"{OURS};tcp,IPC=off",
+    "core": CORE,
+    "shm": "shm",
+    "staged-core": "staged:core",
+    "staged-shm": "staged:shm",
+    "copy": "copy",
+}
 
 
 def open_mpi(name: str, mca: dict[str, str], env: dict[str, str], cuda: bool = True) -> JobSpec:
@@ -88,11 +83,11 @@ RXM_CUDA = {
 }
 
 
-def job_specs(variants: dict[str, str]) -> dict[str, JobSpec]:
-    channels = fabric_channels(variants)
+def job_specs(variants: dict[str, dict[str, str]]) -> dict[str, JobSpec]:
+    """Each variant gives every job a twin, JOB+VARIANT, with more variables."""
     specs = [
-        JobSpec("fabric", channels),
-        JobSpec("fabric-host", channels, cuda=False),
+        JobSpec("fabric", CHANNELS),
+        JobSpec("fabric-host", CHANNELS, cuda=False),
         JobSpec("fabric-rxm", {"rxm": f"{CORE},detect"}, env=RXM_CUDA, cuda_libfabric=True),
         JobSpec("fabric-shm", {"shm": "shm,hmem"}, cuda_libfabric=True),
         over_libfabric("mpi-network", f"{OURS};tcp", ONE_RAIL),
@@ -105,4 +100,9 @@ def job_specs(variants: dict[str, str]) -> dict[str, JobSpec]:
         open_mpi("ucx-tcp", UCX, UCX_TCP),
         open_mpi("ucx-ipc", UCX, {"UCX_TLS": "sm,cuda_copy,cuda_ipc"}),
     ]
-    return {spec.name: spec for spec in specs}
+    twins = [
+        replace(spec, name=f"{spec.name}+{name}", env=spec.env | env)
+        for name, env in variants.items()
+        for spec in specs
+    ]
+    return {spec.name: spec for spec in specs + twins}

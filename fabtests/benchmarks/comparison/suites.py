@@ -76,17 +76,9 @@ FABRIC_ENTRANTS = {
 }
 
 
-def variant_entrants(setting: str, variants: list[str], memory: str) -> list[Entrant]:
-    return [
-        Entrant(f"{OURS} {name} (fi)", "fabric", f"{setting}+{name}", memory, "ours")
-        for name in variants
-    ]
-
-
-def device_suites(setting: str, variants: list[str]) -> list[Suite]:
+def device_suites(setting: str) -> list[Suite]:
     through_mpi = MPI_ENTRANTS[setting]
     everyone = through_mpi + FABRIC_ENTRANTS[setting]
-    everyone += variant_entrants(setting, variants, "device:device")
 
     def mixed(memory: str, tests: list[str]) -> Suite:
         entrants = [replace(entrant, memory=memory) for entrant in through_mpi]
@@ -123,6 +115,7 @@ def host_suites() -> list[Suite]:
     jobs = {"": "fabric-host", ", CUDA on": "fabric"}
     tcp = host_suite("host tcp", jobs, {OURS: "network", "bare": "core"})
     shm = host_suite("host shm", jobs, {OURS: "over-shm", "shm rail": "node", "bare": "shm"})
+    shm = replace(shm, sizes=shm.sizes | {"bandwidth": [*HOST_SIZES, 64 * MIB]})
     through_mpi = [
         Entrant(OURS, "mpi-network-host", "mpi", "host:host", "ours"),
         Entrant("bare", "mpi-core-host", "mpi", "host:host", "limit"),
@@ -132,10 +125,16 @@ def host_suites() -> list[Suite]:
     return [tcp, shm, replace(tcp, name="host mpi", entrants=through_mpi)]
 
 
-def all_suites(variants: list[str]) -> list[Suite]:
-    return [
-        *device_suites("network", variants),
-        *device_suites("node", variants),
-        allocator_suite(),
-        *host_suites(),
+def with_variants(suite: Suite, variants: list[str]) -> Suite:
+    twins = [
+        replace(entrant, name=f"{entrant.name} +{name}", job=f"{entrant.job}+{name}")
+        for name in variants
+        for entrant in suite.entrants
+        if entrant.role == "ours"
     ]
+    return replace(suite, entrants=suite.entrants + twins)
+
+
+def all_suites(variants: list[str]) -> list[Suite]:
+    suites = [*device_suites("network"), *device_suites("node"), allocator_suite(), *host_suites()]
+    return [with_variants(suite, variants) for suite in suites]

@@ -116,6 +116,7 @@ def against_limits(run: Run) -> Iterator[Verdict]:
     )
     for suite, name, other, goal in (
         ("node", OURS_FI, BARE_COPY, 0.95),
+        ("host shm", "shm rail", "bare", 0.9),
         ("allocators", "pool", "IPC=off", 8 if run.mps else 2),
         ("allocators", "vmm", "IPC=off", 8 if run.mps else 2),
         ("allocators", "IPC=off", COPY_OUT, 0.8),
