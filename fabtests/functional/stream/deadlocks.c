@@ -9,6 +9,7 @@
 #include "cases.h"
 
 #define STUCK_FOR_US 300000
+#define BURST 8UL
 #define ONE_QUEUE "CUDA_DEVICE_MAX_CONNECTIONS=1"
 
 /* A helper thread copies what has arrived, then lets the stream go on. */
@@ -138,6 +139,64 @@ static void ordinary_transfers_pass_waiting_stream(struct rig *rig)
 	REQUIRE(ft_buf_check(&in, in.len, !rig->rank));
 }
 
+/* Makes the pins and mappings that later transfers of this length use. */
+static void warm_up(struct rig *rig, const struct ft_buf *buf, size_t len)
+{
+	if (rig->rank == 0)
+		plain_receive(rig, buf->ptr, len, 2);
+	else
+		plain_send(rig, buf->ptr, len, 2);
+	expect_completion(rig, 0, buf->ptr);
+}
+
+/* Its copy cannot start until the free ends, nor that until the stream does. */
+static void ordinary_arrival_beside_free(struct rig *rig)
+{
+	struct ft_buf buf;
+	pthread_t freer;
+
+	ft_buf_alloc(&buf, FT_DEVICE, FT_KIB);
+	warm_up(rig, &buf, buf.len);
+	if (rig->rank == 1) {
+		ft_buf_fill(&buf, 5);
+		ft_ranks_barrier(&rig->ranks);
+		plain_send(rig, buf.ptr, buf.len, 2);
+		usleep(STUCK_FOR_US / 3);
+		plain_send(rig, NULL, 0, 1);
+		ft_cq_wait(rig->ep.cq, 2);
+		return;
+	}
+	plain_receive(rig, buf.ptr, buf.len, 2);
+	rig_receive(rig, NULL, 0, 1);
+	freer = start_free();
+	ft_ranks_barrier(&rig->ranks);
+	ft_cq_wait(rig->ep.cq, 2);
+	pthread_join(freer, NULL);
+	REQUIRE(ft_buf_check(&buf, buf.len, 5));
+}
+
+/* A stream's send is ordered after ordinary ones that are still being copied.
+ */
+static void ordinary_sends_before_wait(struct rig *rig)
+{
+	struct ft_buf out, in;
+
+	ft_buf_alloc(&out, FT_DEVICE, BURST * 8);
+	ft_buf_alloc(&in, FT_HOST, BURST * 8);
+	for (size_t round = 0; round < 10; round++) {
+		ft_buf_fill(&out, round);
+		for (size_t at = 0; at < out.len; at += 8) {
+			plain_receive(rig, in.ptr + at, 8, 2);
+			plain_send(rig, out.ptr + at, 8, 2);
+		}
+		rig_send(rig, NULL, 0, 1);
+		rig_receive(rig, NULL, 0, 1);
+		rig_finish(rig);
+		ft_cq_wait(rig->ep.cq, 2 * BURST + 2);
+		REQUIRE(ft_buf_check(&in, in.len, round));
+	}
+}
+
 const struct stream_case deadlock_cases[] = {
 	{.name = "classic-shared-queue",
 	 .run = classic_deadlocks_on_shared_queue,
@@ -151,5 +210,9 @@ const struct stream_case deadlock_cases[] = {
 	 .environment = ONE_QUEUE},
 	{.name = "ordinary-beside-waiting",
 	 .run = ordinary_transfers_pass_waiting_stream},
+	{.name = "ordinary-beside-free", .run = ordinary_arrival_beside_free},
+	{.name = "ordinary-before-wait",
+	 .run = ordinary_sends_before_wait,
+	 .environment = ONE_QUEUE},
 	{0},
 };

@@ -187,7 +187,7 @@ bool gpupipe_batch_start(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
 		}
 		batch->recorded = !GPUPIPE_CUDA(cuEventRecord, batch->event,
 						lane->stream);
-		if (worth_timing(lane, batch))
+		if (!batch->with_launcher && worth_timing(lane, batch))
 			batch->started = gpupipe_now();
 	}
 	gpupipe_context_leave(&visit);
@@ -232,6 +232,8 @@ bool gpupipe_batch_finished(struct gpupipe_lane *lane,
 	CUresult result;
 	int ret;
 
+	if (batch->with_launcher)
+		return false;
 	if (batch->err)
 		return true;
 	ret = gpupipe_context_enter(&lane->gpu->context, &visit);

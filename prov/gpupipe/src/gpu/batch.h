@@ -33,6 +33,11 @@ struct gpupipe_batch {
 	/* Set on a batch whose duration says something about the device. */
 	uint64_t started;
 	unsigned int polls;
+
+	/* See gpu/stream_launcher.h. */
+	atomic_bool with_launcher;
+	struct gpupipe_lane *lane;
+	struct gpupipe_list launcher_link;
 };
 
 /*

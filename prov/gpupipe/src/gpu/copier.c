@@ -8,6 +8,7 @@
 #include "gpu/batch.h"
 #include "gpu/copier.h"
 #include "gpu/memory.h"
+#include "gpu/stream_launcher.h"
 
 /* Loading can take a tenth of a second: be sure that bursts recur. */
 #define KERNEL_WISHES 3
@@ -31,6 +32,8 @@ void gpupipe_copier_close(struct gpupipe_copier *copier)
 {
 	struct gpupipe_gpu *gpu;
 
+	if (copier->launcher)
+		gpupipe_launcher_close(copier->launcher);
 	gpupipe_list_foreach_safe(&copier->gpus, gpu, link) {
 		while (!gpupipe_list_empty(&gpu->spare_batches))
 			gpupipe_batch_free(
@@ -72,6 +75,11 @@ static struct gpupipe_batch *get_batch(struct gpupipe_gpu *gpu)
 	return batch;
 }
 
+static bool uses_launcher(const struct gpupipe_copier *copier)
+{
+	return copier->launcher && gpupipe_launcher_engaged(copier->launcher);
+}
+
 /* Without memory for a batch, the pieces stay queued for the next poll. */
 static void start_lane(struct gpupipe_copier *copier, struct gpupipe_lane *lane)
 {
@@ -84,7 +92,10 @@ static void start_lane(struct gpupipe_copier *copier, struct gpupipe_lane *lane)
 		     lane->queued_count--, batch->count++)
 			gpupipe_list_append(&batch->pieces,
 					    gpupipe_list_shift(&lane->queued));
-		copier->kernels += gpupipe_batch_start(lane, batch);
+		if (uses_launcher(copier))
+			gpupipe_launcher_add(copier->launcher, lane, batch);
+		else
+			copier->kernels += gpupipe_batch_start(lane, batch);
 		gpupipe_list_append(&lane->running, &batch->link);
 		lane->running_count++;
 	}
@@ -116,8 +127,12 @@ void gpupipe_copier_add(struct gpupipe_copier *copier, struct gpupipe_gpu *gpu,
 	gpupipe_list_append(&lane->queued, &piece->link);
 	gpupipe_list_enlist(&copier->busy_lanes, &lane->busy_link);
 
-	/* A pipeline's chunks must be reported one by one. */
+	/*
+	 * A pipeline's chunks must be reported one by one, and no copy may be
+	 * overtaken by a stream's later wait.
+	 */
 	if (++lane->queued_count == GPUPIPE_KERNEL_COPIES ||
+	    uses_launcher(copier) ||
 	    (!span->on_device && span->len > GPUPIPE_BATCH_SMALL))
 		start_lane(copier, lane);
 }

@@ -18,6 +18,8 @@ struct gpupipe_copier {
 	struct gpupipe_list gpus;
 	struct gpupipe_list busy_lanes;
 	struct gpupipe_pool pieces;
+	/* NULL until a stream is attached. */
+	struct gpupipe_launcher *launcher;
 	/* Some GPU has use for the kernel, and we may load it. */
 	bool kernel_wanted;
 	bool kernel_allowed;

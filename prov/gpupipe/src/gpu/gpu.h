@@ -5,6 +5,8 @@
 #ifndef GPUPIPE_GPU_GPU_H
 #define GPUPIPE_GPU_GPU_H
 
+#include <stdatomic.h>
+
 #include "gpu/context.h"
 #include "gpu/device.h"
 #include "gpu/kernel.h"
@@ -45,11 +47,11 @@ struct gpupipe_gpu {
 	struct gpupipe_kernel kernel;
 	/* Batches that the kernel would have done faster, had it been loaded.
 	 */
-	unsigned int kernel_wishes;
+	atomic_uint kernel_wishes;
 	bool kernel_tried;
 
 	/* Another process is known, or has been seen, to use the device. */
-	bool shared;
+	atomic_bool shared;
 	unsigned int slow_copies;
 	/* How long a lone copy on the device has been taking. */
 	uint64_t lone_copy_ns;

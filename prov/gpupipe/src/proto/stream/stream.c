@@ -1,14 +1,27 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
+#include <limits.h>
 #include <stdlib.h>
 #include <rdma/fi_errno.h>
 
-#include "gpu/context.h"
+#include "gpu/copier.h"
+#include "gpu/stream_launcher.h"
 #include "proto/stream/admit.h"
 #include "proto/stream/helper.h"
 #include "proto/stream/post.h"
 #include "proto/stream/run.h"
 #include "util/log.h"
+
+static int open_launcher(struct gpupipe_domain *domain)
+{
+	int ret = 0;
+
+	gpupipe_lock(&domain->lock);
+	if (!domain->copier->launcher)
+		ret = gpupipe_launcher_open(&domain->copier->launcher);
+	gpupipe_unlock(&domain->lock);
+	return ret;
+}
 
 int gpupipe_stream_open(const struct gpupipe_stream_ends *ends,
 			void *cuda_stream, struct gpupipe_stream **out)
@@ -18,7 +31,9 @@ int gpupipe_stream_open(const struct gpupipe_stream_ends *ends,
 
 	if (!stream)
 		return -FI_ENOMEM;
-	ret = gpupipe_ring_open(cuda_stream, &stream->ring);
+	ret = open_launcher(ends->domain);
+	if (!ret)
+		ret = gpupipe_ring_open(cuda_stream, &stream->ring);
 	if (ret) {
 		free(stream);
 		return ret;
@@ -38,28 +53,30 @@ int gpupipe_stream_open(const struct gpupipe_stream_ends *ends,
 	return ret;
 }
 
-/* A call that waited for this stream would keep the domain from its helper. */
-static void hold_off_waiting_calls(struct gpupipe_stream *stream)
+/* From now on, no driver call may wait for the stream with the lock held. */
+static void become_busy(struct gpupipe_domain *domain)
 {
+	gpupipe_lock(&domain->lock);
 	gpupipe_device_op_begin();
-	/* One that has already been let through ends before the lock is free.
-	 */
-	gpupipe_lock(&stream->ends.domain->lock);
-	gpupipe_unlock(&stream->ends.domain->lock);
+	gpupipe_launcher_engage(domain->copier->launcher);
+	gpupipe_copier_start(domain->copier, UINT_MAX);
+	gpupipe_unlock(&domain->lock);
 }
 
 void gpupipe_stream_retire(struct gpupipe_stream *stream,
 			   struct gpupipe_plan *plan)
 {
 	gpupipe_plan_put(plan);
-	if (!--stream->live_plans)
-		gpupipe_device_op_end();
+	if (--stream->live_plans)
+		return;
+	gpupipe_launcher_disengage(stream->ends.domain->copier->launcher);
+	gpupipe_device_op_end();
 }
 
 static void publish(struct gpupipe_stream *stream, struct gpupipe_plan *plan)
 {
 	if (!stream->live_plans++)
-		hold_off_waiting_calls(stream);
+		become_busy(stream->ends.domain);
 	plan->owners++;
 	pthread_mutex_lock(&stream->plans_lock);
 	/* Ids wrap, so a bit keeps those of long-lived plans apart. */
@@ -99,6 +116,8 @@ static int submit(struct gpupipe_stream *stream, struct gpupipe_plan *plan)
 		return -FI_EAGAIN;
 
 	publish(stream, plan);
+	/* Our sends follow earlier ones, whose copies must not be behind us. */
+	gpupipe_launcher_catch_up(stream->ends.domain->copier->launcher);
 	ret = gpupipe_ring_enqueue(stream->ring, plan->ways,
 				   gpupipe_plan_signal(plan), &begun);
 	if (ret && begun) {
