@@ -197,6 +197,46 @@ static void ordinary_sends_before_wait(struct rig *rig)
 	}
 }
 
+static void post_multi_receive(const struct rig *rig, const struct ft_buf *buf)
+{
+	struct iovec iov = {buf->ptr, buf->len};
+	struct fi_msg msg = {.msg_iov = &iov,
+			     .iov_count = 1,
+			     .addr = FI_ADDR_UNSPEC,
+			     .context = buf->ptr};
+
+	FT_CHECK(fi_recvmsg(rig->ep.ep, &msg, FI_MULTI_RECV | FI_COMPLETION));
+}
+
+/* Such a buffer is unpinned when it is full, and unpinning waits for streams.
+ */
+static void multi_receives_fill_beside_wait(struct rig *rig)
+{
+	struct ft_buf device, out, in[2];
+
+	ft_buf_alloc(&device, FT_DEVICE, FT_KIB);
+	ft_buf_alloc(&out, FT_HOST, FT_MIB);
+	ft_buf_fill(&out, rig->rank);
+	for (int i = 0; i < 2; i++)
+		ft_buf_alloc(&in[i], FT_HOST, FT_MIB);
+	warm_up(rig, &device, device.len);
+	post_multi_receive(rig, &in[0]);
+	rig_attach(rig);
+	post_multi_receive(rig, &in[1]);
+
+	rig_receive(rig, NULL, 0, 1);
+	ft_ranks_barrier(&rig->ranks);
+	for (int i = 0; i < 2; i++)
+		FT_POST(rig->ep.cq, fi_send(rig->ep.ep, out.ptr, out.len, NULL,
+					    rig->peer, NULL));
+	ft_cq_wait(rig->ep.cq, 4);
+	ft_ranks_barrier(&rig->ranks);
+	plain_send(rig, NULL, 0, 1);
+	ft_cq_wait(rig->ep.cq, 2);
+	for (int i = 0; i < 2; i++)
+		REQUIRE(ft_buf_check(&in[i], in[i].len, !rig->rank));
+}
+
 const struct stream_case deadlock_cases[] = {
 	{.name = "classic-shared-queue",
 	 .run = classic_deadlocks_on_shared_queue,
@@ -214,5 +254,8 @@ const struct stream_case deadlock_cases[] = {
 	{.name = "ordinary-before-wait",
 	 .run = ordinary_sends_before_wait,
 	 .environment = ONE_QUEUE},
+	{.name = "multi-recv-beside-wait",
+	 .run = multi_receives_fill_beside_wait,
+	 .starts_unattached = true},
 	{0},
 };

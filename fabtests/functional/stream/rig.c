@@ -88,7 +88,8 @@ static void load_kernels(struct rig *rig)
 void rig_open(struct rig *rig, bool default_stream)
 {
 	struct ft_opts opts = {
-		.caps = FI_TAGGED | FI_RMA | FI_DIRECTED_RECV,
+		.caps = FI_TAGGED | FI_MSG | FI_RMA | FI_DIRECTED_RECV |
+			FI_MULTI_RECV,
 		.mr_mode = FI_MR_VIRT_ADDR,
 	};
 	fi_addr_t addrs[2];

@@ -9,12 +9,26 @@ void gpupipe_multi_trim(struct gpupipe_queue *queue)
 			  queue->domain->settings.pin_multi_recv);
 }
 
+/* The unpin would wait for a stream, and keep the lock from its helper. */
+static bool streams_forbid_pins(const struct gpupipe_domain *domain)
+{
+	return domain->copier->launcher &&
+	       domain->settings.pin_multi_recv != GPUPIPE_PIN_KEEP;
+}
+
+void gpupipe_multi_yield_to_streams(struct gpupipe_queue *queue)
+{
+	if (streams_forbid_pins(queue->domain))
+		gpupipe_lent_cleanup(&queue->pins);
+}
+
 static void pin(struct gpupipe_request *multi)
 {
 	struct gpupipe_queue *queue = multi->receive.queue;
 	const struct gpupipe_buffer *buffer = &multi->buffer;
 
-	if (buffer->count && !buffer->has_device && !multi->receive.lent)
+	if (buffer->count && !buffer->has_device && !multi->receive.lent &&
+	    !streams_forbid_pins(queue->domain))
 		multi->receive.lent =
 			gpupipe_lent_pin(&queue->pins, &queue->gpu->context,
 					 buffer->segments[0].base, buffer->len);

@@ -30,4 +30,7 @@ void gpupipe_multi_trim(struct gpupipe_queue *queue);
 /* For a queue that is closing. */
 void gpupipe_multi_detach_all(struct gpupipe_queue *queue);
 
+/* Unpins now what could not be unpinned while a stream waits. */
+void gpupipe_multi_yield_to_streams(struct gpupipe_queue *queue);
+
 #endif

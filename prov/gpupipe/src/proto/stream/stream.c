@@ -6,19 +6,31 @@
 
 #include "gpu/copier.h"
 #include "gpu/stream_launcher.h"
+#include "proto/msg/multi.h"
+#include "proto/state.h"
 #include "proto/stream/admit.h"
 #include "proto/stream/helper.h"
 #include "proto/stream/post.h"
 #include "proto/stream/run.h"
 #include "util/log.h"
 
-static int open_launcher(struct gpupipe_domain *domain)
+static void unpin_multi_receives(struct gpupipe_transport *transport)
 {
+	for (int i = 0; i < GPUPIPE_OP_RX_MAX; i++)
+		if (transport->rx[i].queue)
+			gpupipe_multi_yield_to_streams(transport->rx[i].queue);
+}
+
+static int prepare_domain(struct gpupipe_domain *domain)
+{
+	struct gpupipe_transport *transport;
 	int ret = 0;
 
 	gpupipe_lock(&domain->lock);
 	if (!domain->copier->launcher)
 		ret = gpupipe_launcher_open(&domain->copier->launcher);
+	gpupipe_list_foreach(&domain->transports, transport, link)
+		unpin_multi_receives(transport);
 	gpupipe_unlock(&domain->lock);
 	return ret;
 }
@@ -31,7 +43,7 @@ int gpupipe_stream_open(const struct gpupipe_stream_ends *ends,
 
 	if (!stream)
 		return -FI_ENOMEM;
-	ret = open_launcher(ends->domain);
+	ret = prepare_domain(ends->domain);
 	if (!ret)
 		ret = gpupipe_ring_open(cuda_stream, &stream->ring);
 	if (ret) {
