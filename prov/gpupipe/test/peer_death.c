@@ -75,6 +75,10 @@ static void die_after(int matched_polls)
 
 	ft_setting("CHUNK_SIZE", "64K");
 	ft_setting("STAGING_SIZE", "512K");
+	/* A write to a dead peer blocks all others on shm, which by default
+	 * gets none. */
+	if (strstr(ft_provider(), "shm"))
+		allow_same_node();
 	rank = fork_ranks(3);
 	me = open_ranks(NULL);
 	victim = node_of_rank(VICTIM);

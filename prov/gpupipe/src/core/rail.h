@@ -25,8 +25,7 @@ struct gpupipe_rail {
 	struct fid_av *av;
 	struct fid_cq *cq;
 	bool enabled;
-	/* A peer has been another endpoint of this process. */
-	bool met_own_process;
+
 	/* Readable when the core has work; -1 if it has no such thing. */
 	int wait_fd;
 	struct gpupipe_list mrs;

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <poll.h>
-#include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "core/refusal.h"
@@ -11,15 +12,14 @@
 /* A round trip within a cluster. With no answer by then, we learn nothing. */
 #define ANSWER_MS 1
 
-bool gpupipe_core_nobody_listens(const struct gpupipe_nic *nic,
-				 const void *name, size_t len)
+static bool port_is_closed(const void *name, size_t len)
 {
 	struct sockaddr_storage address = {0};
 	struct pollfd answer = {.events = POLLOUT};
 	socklen_t size = sizeof(int);
 	int err = 0;
 
-	if (!nic->is_tcp || len > sizeof(address))
+	if (len > sizeof(address))
 		return false;
 	memcpy(&address, name, len);
 	if (address.ss_family != AF_INET && address.ss_family != AF_INET6)
@@ -34,4 +34,24 @@ bool gpupipe_core_nobody_listens(const struct gpupipe_nic *nic,
 		getsockopt(answer.fd, SOL_SOCKET, SO_ERROR, &err, &size);
 	close(answer.fd);
 	return err == ECONNREFUSED;
+}
+
+static bool segment_is_missing(const char *name, size_t len)
+{
+	int fd;
+
+	if (!memchr(name, 0, len))
+		return false;
+	fd = shm_open(gpupipe_shm_segment(name), O_RDONLY, 0);
+	if (fd >= 0)
+		close(fd);
+	return fd < 0 && errno == ENOENT;
+}
+
+bool gpupipe_core_nobody_listens(const struct gpupipe_nic *nic,
+				 const void *name, size_t len)
+{
+	if (nic->is_shm)
+		return segment_is_missing(name, len);
+	return nic->is_tcp && port_is_closed(name, len);
 }

@@ -1,18 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
 #include <pthread.h>
-#include <stdlib.h>
+#include <sys/mman.h>
 
+#include "core/refusal.h"
 #include "core/retired.h"
 
-struct retired {
-	struct retired *next;
-	struct gpupipe_rail rail;
-};
+/* By the time that so many more have closed, peers have heard the goodbye. */
+#define RETIRED_MAX 64
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct retired *retirees;
-static size_t in_service;
+static struct gpupipe_rail retired[RETIRED_MAX];
+static size_t oldest, count, in_service;
 
 void gpupipe_retired_enlist(void)
 {
@@ -21,30 +20,35 @@ void gpupipe_retired_enlist(void)
 	pthread_mutex_unlock(&lock);
 }
 
-static bool retire(struct gpupipe_rail *rail)
+static void close_oldest(void)
 {
-	struct retired *retired = malloc(sizeof(*retired));
+	gpupipe_rail_close_fids(&retired[oldest]);
+	gpupipe_nic_close(retired[oldest].nic);
+	oldest = (oldest + 1) % RETIRED_MAX;
+	count--;
+}
 
-	if (!retired)
-		return false;
-	*retired = (struct retired){retirees, *rail};
-	retirees = retired;
+static void retire(struct gpupipe_rail *rail)
+{
+	char name[GPUPIPE_NAME_MAX + 1] = {0};
+	size_t len = GPUPIPE_NAME_MAX;
+
+	if (!gpupipe_rail_getname(rail, name, &len))
+		shm_unlink(gpupipe_shm_segment(name));
+	if (count == RETIRED_MAX)
+		close_oldest();
+	retired[(oldest + count++) % RETIRED_MAX] = *rail;
 	rail->nic->users++;
-	return true;
 }
 
 void gpupipe_retired_close(struct gpupipe_rail *rail)
 {
 	pthread_mutex_lock(&lock);
-	if (!--in_service || !rail->met_own_process || !retire(rail))
+	if (--in_service)
+		retire(rail);
+	else
 		gpupipe_rail_close_fids(rail);
-	while (!in_service && retirees) {
-		struct retired *retired = retirees;
-
-		retirees = retired->next;
-		gpupipe_rail_close_fids(&retired->rail);
-		gpupipe_nic_close(retired->rail.nic);
-		free(retired);
-	}
+	while (!in_service && count)
+		close_oldest();
 	pthread_mutex_unlock(&lock);
 }

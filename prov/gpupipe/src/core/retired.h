@@ -2,8 +2,8 @@
 
 /*
  * Within one process, shm lets an endpoint use its peer's own mapping, and
- * crashes once that peer is closed. So an shm endpoint that has had such a peer
- * stays open, unused, until every other one has been closed too.
+ * crashes once that peer is closed. So an shm endpoint stays open, unused and
+ * nameless, until every other one has been closed too.
  */
 
 #ifndef GPUPIPE_CORE_RETIRED_H

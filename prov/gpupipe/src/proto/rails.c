@@ -80,26 +80,12 @@ int gpupipe_rails_enable(struct gpupipe_transport *transport)
 				    &transport->name_len);
 }
 
-/* A peer that has not answered yet may be in this process too. */
-static bool met_own_process(const struct gpupipe_transport *transport)
-{
-	for (size_t i = 0; i < transport->stats.peers; i++) {
-		const struct gpupipe_peer *peer = transport->peers[i];
-
-		if (peer->instance != transport->instance &&
-		    (!peer->instance || gpupipe_peer_same_process(peer)))
-			return true;
-	}
-	return false;
-}
-
 void gpupipe_rails_close(struct gpupipe_transport *transport)
 {
 	/* rxm over verbs crashes if it is closed with packets unread. */
 	gpupipe_slots_foreach(transport->open_slots, slot) {
 		struct gpupipe_rail *rail = &transport->channels[slot]->rail;
 
-		rail->met_own_process = met_own_process(transport);
 		for (int i = 0; i < DRAIN_POLLS && gpupipe_rail_poll(rail); i++)
 			;
 	}
