@@ -222,6 +222,9 @@ static const char *intended_name(const char *variable)
 		return NULL;
 
 	typed = variable + strlen(prefix);
+	/* Those are the MPI companion's. */
+	if (!strncmp(typed, "MPI_", strlen("MPI_")))
+		return NULL;
 	nearest = nearest_name(typed);
 	if (!strncmp(variable, prefix, strlen(prefix)) &&
 	    !strcmp(typed, nearest))
