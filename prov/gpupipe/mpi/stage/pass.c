@@ -82,13 +82,14 @@ static bool may_meet_self(const struct gpupipe_call *call,
 	return peer == MPI_ANY_SOURCE || is_self(call->comm, peer);
 }
 
-/* Open MPI, and MPICH for all other windows and targets, pack the origin. */
+/* Only MPICH leaves the origin alone, for these windows and targets. */
 static bool window_passes(const struct gpupipe_call *call)
 {
 	int *flavor, found = 0, rank;
 	MPI_Group group;
 
-	if (GPUPIPE_OPEN_MPI || !gpupipe_type_ok(call->target_type) ||
+	if (GPUPIPE_OPEN_MPI || gpupipe_options()->intel_mpi ||
+	    !gpupipe_type_ok(call->target_type) ||
 	    !gpupipe_type_plain(call->target_type))
 		return false;
 

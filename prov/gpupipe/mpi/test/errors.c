@@ -61,6 +61,9 @@ static void queries(void)
 /* The check of PETSc, before it trusts an MPI with device memory. */
 static void allreduce_alone(void)
 {
+	int *pair = buffer(8);
+
+	MUST(MPI_Allreduce(pair, pair + 1, 1, MPI_INT, MPI_SUM, MPI_COMM_SELF));
 	MUST(MPI_Allreduce(MPI_IN_PLACE, buffer(8), 2, MPI_INT, MPI_SUM,
 			   MPI_COMM_SELF));
 	MUST(MPI_Allreduce(buffer(8), buffer(8), 2, MPI_INT, MPI_SUM,

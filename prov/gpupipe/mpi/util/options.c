@@ -44,7 +44,7 @@ static bool provider_carries_all(void)
 	if (GPUPIPE_OPEN_MPI)
 		return gpupipe_parse_is(value_of("OMPI_MCA_pml"), "cm") &&
 		       gpupipe_parse_is(value_of("OMPI_MCA_mtl"), "ofi");
-	if (gpupipe_real_has("I_MPI_Check_image_status"))
+	if (options.intel_mpi)
 		return gpupipe_parse_is(value_of("I_MPI_FABRICS"), "ofi");
 
 	gpupipe_parse_bool(value_of("MPIR_CVAR_NOLOCAL"), &no_local);
@@ -76,6 +76,7 @@ static void read_options(void)
 {
 	const char *stats;
 
+	options.intel_mpi = gpupipe_real_has("I_MPI_Check_image_status");
 	read_passthrough(PREFIX "PASSTHROUGH");
 	read_size(PREFIX "STAGING_SIZE", &options.staging_size);
 	read_size(PREFIX "DEVICE_BLOCK", &options.device_block);

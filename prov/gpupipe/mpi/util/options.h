@@ -11,6 +11,8 @@
 struct gpupipe_options {
 	/* The MPI's messages reach the provider, which takes device memory. */
 	bool passthrough;
+	/* It has the ABI of MPICH, but touches more buffers. */
+	bool intel_mpi;
 	size_t staging_size;
 	/* From this many bytes for each peer, collectives stay on the GPU. */
 	size_t device_block;
