@@ -75,6 +75,7 @@ struct route {
 	enum ft_mem from, to;
 	size_t size;
 	char path[WORD_MAX];
+	char reason[2 * WORD_MAX];
 	bool fell_back;
 };
 
@@ -114,8 +115,9 @@ bool isolate(void (*work)(void *arg), void *arg, double timeout,
 void survey_machine(struct findings *findings);
 void try_transfers(struct findings *findings, enum scope scope);
 
-const char *route_reason(const struct findings *findings, enum scope scope,
-			 const struct route *route);
+/* chosen_because is the provider's own reason. */
+void explain_route(const struct findings *findings, enum scope scope,
+		   const char *chosen_because, struct route *route);
 bool core_does_peer_dma(const char *core);
 
 void advise(struct findings *findings, const char *fmt, ...)

@@ -178,15 +178,14 @@ static void json_settings(const struct gpupipe_settings *settings)
 	end('}');
 }
 
-static void json_route(const struct findings *findings, enum scope scope,
-		       const struct route *route)
+static void json_route(const struct route *route)
 {
 	begin(NULL, '{');
 	string("from", ft_mem_name(route->from));
 	string("to", ft_mem_name(route->to));
 	literal("size", "%zu", route->size);
 	string("path", route->path);
-	string("reason", route_reason(findings, scope, route));
+	string("reason", route->reason);
 	end('}');
 }
 
@@ -199,7 +198,7 @@ static void json_trial(const struct findings *findings, enum scope scope)
 	string("failure", trial->failure);
 	begin("paths", '[');
 	for (size_t i = 0; i < trial->route_count; i++)
-		json_route(findings, scope, &trial->routes[i]);
+		json_route(&trial->routes[i]);
 	end(']');
 	literal("receiver_fallbacks", "{%s}", trial->fallbacks[0]);
 	literal("sender_fallbacks", "{%s}", trial->fallbacks[1]);

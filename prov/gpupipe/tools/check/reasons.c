@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
-/* Explains the path that the counters showed a message to take. */
+/* Adds to the provider's reason for a path what kept it from a better one. */
 
+#include <stdio.h>
 #include <string.h>
 
 #include "findings.h"
@@ -16,56 +17,56 @@ static bool is_path(const struct route *route, const char *path)
 	return !strcmp(route->path, path);
 }
 
-static bool is_forced(const struct gpupipe_settings *settings,
-		      const struct route *route)
+static const char *ipc_obstacle(const struct gpupipe_settings *settings)
 {
-	struct gpupipe_setting_view view;
-
-	for (size_t i = 0; gpupipe_settings_view(settings, i, &view); i++) {
-		if (!strcmp(view.name, "PROTOCOL"))
-			return is_path(route, view.text);
-	}
-	return false;
+	if (!settings->ipc)
+		return "IPC is off";
+	if (settings->rails.count == 1 && !settings->rails.named)
+		return "RAILS=1 rules out IPC";
+	return NULL;
 }
 
-static const char *staging_reason(const struct findings *findings,
-				  enum scope scope, const struct route *route)
+static const char *gpudirect_obstacle(const struct findings *findings)
 {
-	const struct gpupipe_settings *settings = &findings->settings;
-	bool ipc_fits = scope == WITHIN_HOST && route->from == FT_DEVICE &&
-			route->to == FT_DEVICE;
-
-	if (route->from == FT_HOST && route->to == FT_HOST)
-		return "staging is the core's quicker way for this size";
-	if (ipc_fits && !settings->ipc)
-		return "staged: IPC is off";
-	if (ipc_fits && settings->rails.count == 1 && !settings->rails.named)
-		return "staged: RAILS=1 rules out IPC";
-	if (settings->gpu_direct == GPUPIPE_GPU_DIRECT_OFF)
-		return "staged: GPU_DIRECT is off";
+	if (findings->settings.gpu_direct == GPUPIPE_GPU_DIRECT_OFF)
+		return "GPU_DIRECT is off";
 	if (!core_does_peer_dma(findings->nic->core))
-		return "staged: this core cannot reach GPU memory";
+		return "it has no GPUDirect";
 	if (!findings->survey.gpus[0].gpudirect)
-		return "staged: the GPU lacks GPUDirect RDMA";
-	return scope == WITHIN_HOST
-		       ? "staged: shared memory is nearer than the NIC"
-		       : "staged: the NIC was not given this GPU memory";
+		return "the GPU lacks GPUDirect RDMA";
+	return "the NIC was not given GPU memory";
 }
 
-const char *route_reason(const struct findings *findings, enum scope scope,
-			 const struct route *route)
+static const char *obstacle(const struct findings *findings, enum scope scope,
+			    const struct route *route)
 {
 	if (route->fell_back)
-		return "a better path failed to start; see the fallbacks";
+		return "after a fallback";
+	if (findings->settings.peer_timeout > 0 && scope == BETWEEN_HOSTS &&
+	    !core_does_peer_dma(findings->nic->core))
+		return "PEER_TIMEOUT is set";
+	if (is_path(route, "direct") || is_path(route, "ipc") ||
+	    findings->settings.protocol != GPUPIPE_PROTOCOL_AUTO ||
+	    (route->from == FT_HOST && route->to == FT_HOST))
+		return NULL;
+	if (scope == BETWEEN_HOSTS)
+		return gpudirect_obstacle(findings);
+	return route->from == route->to ? ipc_obstacle(&findings->settings)
+					: NULL;
+}
+
+void explain_route(const struct findings *findings, enum scope scope,
+		   const char *chosen_because, struct route *route)
+{
+	const char *note = obstacle(findings, scope, route);
+
+	/* The sender decides on this path alone, before the provider selects.
+	 */
 	if (is_path(route, "eager"))
-		return "small enough to travel with its header";
-	if (is_forced(&findings->settings, route))
-		return "PROTOCOL asks for it";
-	if (is_path(route, "ipc"))
-		return "the receiver maps the sender's GPU memory";
-	if (!is_path(route, "direct"))
-		return staging_reason(findings, scope, route);
-	return route->from == FT_HOST && route->to == FT_HOST
-		       ? "the core reaches host memory"
-		       : "the NIC reaches GPU memory by GPUDirect";
+		SET_TEXT(route->reason,
+			 "small enough to travel with its header");
+	else if (note)
+		SET_TEXT(route->reason, "%s (%s)", chosen_because, note);
+	else
+		SET_TEXT(route->reason, "%s", chosen_because);
 }

@@ -90,18 +90,15 @@ static bool same_pairing(const struct route *a, const struct route *b)
 }
 
 /* Prints one line for a run of sizes that fared alike. Returns its length. */
-static size_t print_routes(const struct findings *findings, enum scope scope,
-			   size_t start)
+static size_t print_routes(const struct trial *trial, size_t start)
 {
-	const struct trial *trial = &findings->trials[scope];
 	const struct route *first = &trial->routes[start], *last = first;
-	const char *reason = route_reason(findings, scope, first);
 	char pairing[WORD_MAX] = "", sizes[WORD_MAX], low[32], high[32];
 
 	while (last + 1 < trial->routes + trial->route_count &&
 	       same_pairing(first, last + 1) &&
 	       !strcmp(first->path, last[1].path) &&
-	       reason == route_reason(findings, scope, last + 1))
+	       !strcmp(first->reason, last[1].reason))
 		last++;
 
 	if (!start || !same_pairing(first, first - 1))
@@ -113,7 +110,8 @@ static size_t print_routes(const struct findings *findings, enum scope scope,
 		SET_TEXT(sizes, "%s", low);
 	else
 		SET_TEXT(sizes, "%s - %s", low, high);
-	printf(LABEL "%-17s %-9s %s\n", pairing, sizes, first->path, reason);
+	printf(LABEL "%-17s %-9s %s\n", pairing, sizes, first->path,
+	       first->reason);
 	return last - first + 1;
 }
 
@@ -127,7 +125,7 @@ static void print_trial(const struct findings *findings, enum scope scope)
 	       scope == WITHIN_HOST ? "within this host" : "as between hosts",
 	       findings->nic->core, findings->nic->domain);
 	for (size_t i = 0; i < trial->route_count;)
-		i += print_routes(findings, scope, i);
+		i += print_routes(trial, i);
 	for (size_t rank = 0; rank < 2; rank++) {
 		if (*trial->fallbacks[rank])
 			printf(LABEL "%s: %s\n", "fallbacks",

@@ -22,17 +22,25 @@ struct run {
 	fi_addr_t addrs[2];
 };
 
+/* Copies what follows `start` in the stats line, up to `end`. */
+static void read_stats_text(const struct run *run, const char *start,
+			    const char *end, char text[SENTENCE_MAX])
+{
+	const char *at = strstr(ft_stats_json(run->ep.ep), start);
+
+	if (!at)
+		FT_DIE("the provider's counters lack %s", start);
+	at += strlen(start);
+	snprintf(text, SENTENCE_MAX, "%.*s", (int) strcspn(at, end), at);
+}
+
 /* Returns whether this rank has fallen back since it last looked. */
 static bool note_fallbacks(struct run *run)
 {
 	char *noted = run->trial->fallbacks[run->ranks.rank];
-	const char *text = strstr(ft_stats_json(run->ep.ep), "\"fallbacks\"");
 	char now[SENTENCE_MAX];
 
-	text = text ? strchr(text, '{') : NULL;
-	if (!text)
-		FT_DIE("the provider's counters lack \"fallbacks\"");
-	SET_TEXT(now, "%.*s", (int) strcspn(text + 1, "}"), text + 1);
+	read_stats_text(run, "\"fallbacks\": {", "}", now);
 	if (!strcmp(now, noted))
 		return false;
 	snprintf(noted, SENTENCE_MAX, "%s", now);
@@ -95,6 +103,15 @@ static void try_route(struct run *run, struct route *route)
 	route->fell_back = fell_back[0] || fell_back[1];
 }
 
+static void note_route(struct run *run, struct route *route)
+{
+	char reason[SENTENCE_MAX];
+
+	read_stats_text(run, "\"path_reason\": \"", "\"", reason);
+	explain_route(run->findings, run->scope, reason, route);
+	run->trial->routes[run->trial->route_count++] = *route;
+}
+
 static void try_pairing(struct run *run, enum ft_mem from, enum ft_mem to)
 {
 	const struct request *request = &run->findings->request;
@@ -106,7 +123,7 @@ static void try_pairing(struct run *run, enum ft_mem from, enum ft_mem to)
 		try_route(run, &route);
 		try_route(run, &route);
 		if (run->ranks.rank == RECEIVER)
-			run->trial->routes[run->trial->route_count++] = route;
+			note_route(run, &route);
 	}
 }
 
