@@ -19,6 +19,7 @@ void consumer_post(const struct step *step, const struct step_post *post);
 void consumer_cancel(uint32_t which);
 void consumer_withdraw(uint32_t which);
 void consumer_progress(void);
+void consumer_wait(uint64_t nanoseconds);
 
 /* Checks every guard, and all that was only to be read. */
 void consumer_close(void);

@@ -65,7 +65,7 @@ static void finish(struct queue *queue, size_t index, size_t len, int err)
 	work = take(queue, index);
 	touch(work.buf, work.capacity);
 	work.entry.len = MIN(len, work.capacity);
-	work.entry.err = len > work.capacity ? FI_ETRUNC : err;
+	work.entry.err = len > work.capacity ? FI_ETRUNC : work.entry.err ?: err;
 	push(&finished, &work);
 }
 
@@ -95,17 +95,30 @@ void mock_core_deliver_chunk(size_t len)
 	finish(&chunk_receives, 0, len, 0);
 }
 
+void mock_core_lose_transmits(void)
+{
+	for (size_t i = 0; i < transmits.count; i++) {
+		transmits.items[i].capacity = 0;
+		transmits.items[i].entry.err = FI_EIO;
+	}
+}
+
 void mock_core_report_write(uint32_t data)
 {
-	struct work work = {.entry.flags = FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA, .entry.data = data};
+	struct work work = {.entry.flags = FI_RMA | FI_REMOTE_WRITE |
+					   FI_REMOTE_CQ_DATA,
+			    .entry.data = data};
 
 	if (mock_core.has_rma)
 		push(&finished, &work);
 }
 
-static ssize_t post(struct queue *queue, const void *buf, size_t len, void *context)
+static ssize_t post(struct queue *queue, const void *buf, size_t len,
+		    void *context)
 {
-	struct work work = {.entry.op_context = context, .buf = (char *) buf, .capacity = len};
+	struct work work = {.entry.op_context = context,
+			    .buf = (char *) buf,
+			    .capacity = len};
 
 	touch(buf, len);
 	if (queue == &transmits && (mock_core.mood & MOOD_BUSY))
@@ -113,7 +126,8 @@ static ssize_t post(struct queue *queue, const void *buf, size_t len, void *cont
 	return push(queue, &work);
 }
 
-static ssize_t ep_recv(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t from, void *context)
+static ssize_t ep_recv(struct fid_ep *ep, void *buf, size_t len, void *desc,
+		       fi_addr_t from, void *context)
 {
 	for (size_t i = delivered.count; i--;) {
 		if (delivered.items[i].buf == buf)
@@ -122,7 +136,8 @@ static ssize_t ep_recv(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_
 	return post(&packet_receives, buf, len, context);
 }
 
-static ssize_t ep_inject(struct fid_ep *ep, const void *buf, size_t len, fi_addr_t to)
+static ssize_t ep_inject(struct fid_ep *ep, const void *buf, size_t len,
+			 fi_addr_t to)
 {
 	touch(buf, len);
 	if (mock_core.mood & MOOD_BUSY)
@@ -131,32 +146,43 @@ static ssize_t ep_inject(struct fid_ep *ep, const void *buf, size_t len, fi_addr
 	return 0;
 }
 
-static ssize_t ep_sendmsg(struct fid_ep *ep, const struct fi_msg *msg, uint64_t flags)
+static ssize_t ep_sendmsg(struct fid_ep *ep, const struct fi_msg *msg,
+			  uint64_t flags)
 {
 	const struct iovec *last = &msg->msg_iov[msg->iov_count - 1];
 
-	return ep_inject(ep, msg->msg_iov->iov_base, msg->msg_iov->iov_len, msg->addr)
-		?: post(&transmits, last->iov_base, last->iov_len, msg->context);
+	return ep_inject(ep, msg->msg_iov->iov_base, msg->msg_iov->iov_len,
+			 msg->addr)
+		       ?: post(&transmits, last->iov_base, last->iov_len,
+			       msg->context);
 }
 
-static ssize_t ep_trecv(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t from, uint64_t tag, uint64_t ignore, void *context)
+static ssize_t ep_trecv(struct fid_ep *ep, void *buf, size_t len, void *desc,
+			fi_addr_t from, uint64_t tag, uint64_t ignore,
+			void *context)
 {
 	return post(&chunk_receives, buf, len, context);
 }
 
-static ssize_t ep_tsend(struct fid_ep *ep, const void *buf, size_t len, void *desc, fi_addr_t to, uint64_t tag, void *context)
+static ssize_t ep_tsend(struct fid_ep *ep, const void *buf, size_t len,
+			void *desc, fi_addr_t to, uint64_t tag, void *context)
 {
 	return post(&transmits, buf, len, context);
 }
 
-static ssize_t ep_read(struct fid_ep *ep, void *buf, size_t len, void *desc, fi_addr_t from, uint64_t addr, uint64_t key, void *context)
+static ssize_t ep_read(struct fid_ep *ep, void *buf, size_t len, void *desc,
+		       fi_addr_t from, uint64_t addr, uint64_t key,
+		       void *context)
 {
-	return mock_core.has_rma ? post(&transmits, buf, len, context) : -FI_ENOSYS;
+	return mock_core.has_rma ? post(&transmits, buf, len, context)
+				 : -FI_ENOSYS;
 }
 
-static ssize_t ep_writemsg(struct fid_ep *ep, const struct fi_msg_rma *msg, uint64_t flags)
+static ssize_t ep_writemsg(struct fid_ep *ep, const struct fi_msg_rma *msg,
+			   uint64_t flags)
 {
-	return ep_read(ep, msg->msg_iov->iov_base, msg->msg_iov->iov_len, NULL, msg->addr, 0, 0, msg->context);
+	return ep_read(ep, msg->msg_iov->iov_base, msg->msg_iov->iov_len, NULL,
+		       msg->addr, 0, 0, msg->context);
 }
 
 static bool cancel_in(struct queue *queue, void *context)
@@ -172,12 +198,17 @@ static bool cancel_in(struct queue *queue, void *context)
 
 static ssize_t ep_cancel(fid_t fid, void *context)
 {
-	return cancel_in(&chunk_receives, context) || cancel_in(&packet_receives, context) ? 0 : -FI_ENOENT;
+	return cancel_in(&chunk_receives, context) ||
+			       cancel_in(&packet_receives, context)
+		       ? 0
+		       : -FI_ENOENT;
 }
 
 struct sockaddr_in mock_core_name(uint16_t port)
 {
-	return (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+	return (struct sockaddr_in){.sin_family = AF_INET,
+				    .sin_port = htons(port),
+				    .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
 }
 
 static int ep_getname(fid_t fid, void *addr, size_t *len)
@@ -193,8 +224,10 @@ static ssize_t cq_read(struct fid_cq *cq, void *buf, size_t count)
 {
 	struct fi_cq_data_entry *entry = buf;
 
-	if (transmits.count && !(mock_core.mood & MOOD_SLOW))
-		finish(&transmits, 0, 0, mock_core.mood & MOOD_FAILING ? FI_EIO : 0);
+	for (size_t left = transmits.count;
+	     left && !(mock_core.mood & MOOD_SLOW); left--)
+		finish(&transmits, 0, 0,
+		       mock_core.mood & MOOD_FAILING ? FI_EIO : 0);
 	if (!finished.count)
 		return -FI_EAGAIN;
 	if (finished.items[0].entry.err)
@@ -205,13 +238,15 @@ static ssize_t cq_read(struct fid_cq *cq, void *buf, size_t count)
 	return 1;
 }
 
-static ssize_t cq_readerr(struct fid_cq *cq, struct fi_cq_err_entry *entry, uint64_t flags)
+static ssize_t cq_readerr(struct fid_cq *cq, struct fi_cq_err_entry *entry,
+			  uint64_t flags)
 {
 	*entry = take(&finished, 0).entry;
 	return 1;
 }
 
-static int av_insert(struct fid_av *av, const void *name, size_t count, fi_addr_t *addr, uint64_t flags, void *context)
+static int av_insert(struct fid_av *av, const void *name, size_t count,
+		     fi_addr_t *addr, uint64_t flags, void *context)
 {
 	*addr = 0;
 	return ((const struct sockaddr *) name)->sa_family == AF_INET;
@@ -241,7 +276,8 @@ static int mr_close(struct fid *fid)
 	return 0;
 }
 
-static int mr_regattr(struct fid *domain, const struct fi_mr_attr *attr, uint64_t flags, struct fid_mr **mr)
+static int mr_regattr(struct fid *domain, const struct fi_mr_attr *attr,
+		      uint64_t flags, struct fid_mr **mr)
 {
 	static struct fi_ops ops = {.close = mr_close};
 
@@ -253,11 +289,13 @@ static int mr_regattr(struct fid *domain, const struct fi_mr_attr *attr, uint64_
 	*mr = malloc(sizeof(**mr));
 	if (!*mr)
 		return -FI_ENOMEM;
-	**mr = (struct fid_mr){.fid.ops = &ops, .mem_desc = *mr, .key = ++open_regions};
+	**mr = (struct fid_mr){
+		.fid.ops = &ops, .mem_desc = *mr, .key = ++open_regions};
 	return 0;
 }
 
-static int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **opened, void *context)
+static int av_open(struct fid_domain *domain, struct fi_av_attr *attr,
+		   struct fid_av **opened, void *context)
 {
 	static struct fi_ops_av ops = {.insert = av_insert};
 	static struct fid_av av = {.fid.ops = &plain_ops, .ops = &ops};
@@ -266,7 +304,8 @@ static int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fi
 	return 0;
 }
 
-static int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **opened, void *context)
+static int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
+		   struct fid_cq **opened, void *context)
 {
 	static struct fi_ops_cq ops = {.read = cq_read, .readerr = cq_readerr};
 	static struct fid_cq cq = {.fid.ops = &plain_ops, .ops = &ops};
@@ -284,15 +323,25 @@ static int ep_close(struct fid *fid)
 	return 0;
 }
 
-static int ep_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **opened, void *context)
+static int ep_open(struct fid_domain *domain, struct fi_info *info,
+		   struct fid_ep **opened, void *context)
 {
-	static struct fi_ops fid_ops = {.close = ep_close, .bind = bind_anything, .control = control};
+	static struct fi_ops fid_ops = {
+		.close = ep_close, .bind = bind_anything, .control = control};
 	static struct fi_ops_ep ops = {.cancel = ep_cancel};
 	static struct fi_ops_cm cm = {.getname = ep_getname};
-	static struct fi_ops_msg msg = {.recv = ep_recv, .sendmsg = ep_sendmsg, .inject = ep_inject};
-	static struct fi_ops_rma rma = {.read = ep_read, .writemsg = ep_writemsg};
-	static struct fi_ops_tagged tagged = {.recv = ep_trecv, .send = ep_tsend};
-	static struct fid_ep ep = {.fid.ops = &fid_ops, .ops = &ops, .cm = &cm, .msg = &msg, .rma = &rma, .tagged = &tagged};
+	static struct fi_ops_msg msg = {
+		.recv = ep_recv, .sendmsg = ep_sendmsg, .inject = ep_inject};
+	static struct fi_ops_rma rma = {.read = ep_read,
+					.writemsg = ep_writemsg};
+	static struct fi_ops_tagged tagged = {.recv = ep_trecv,
+					      .send = ep_tsend};
+	static struct fid_ep ep = {.fid.ops = &fid_ops,
+				   .ops = &ops,
+				   .cm = &cm,
+				   .msg = &msg,
+				   .rma = &rma,
+				   .tagged = &tagged};
 
 	*opened = &ep;
 	return 0;
@@ -305,12 +354,15 @@ static int domain_close(struct fid *fid)
 	return 0;
 }
 
-static int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **opened, void *context)
+static int domain_open(struct fid_fabric *fabric, struct fi_info *info,
+		       struct fid_domain **opened, void *context)
 {
 	static struct fi_ops fid_ops = {.close = domain_close};
-	static struct fi_ops_domain ops = {.av_open = av_open, .cq_open = cq_open, .endpoint = ep_open};
+	static struct fi_ops_domain ops = {
+		.av_open = av_open, .cq_open = cq_open, .endpoint = ep_open};
 	static struct fi_ops_mr mr = {.regattr = mr_regattr};
-	static struct fid_domain domain = {.fid.ops = &fid_ops, .ops = &ops, .mr = &mr};
+	static struct fid_domain domain = {
+		.fid.ops = &fid_ops, .ops = &ops, .mr = &mr};
 
 	*opened = &domain;
 	return 0;
@@ -330,7 +382,8 @@ struct fi_info *mock_core_info(void)
 
 	if (!info)
 		FT_DIE("out of memory");
-	info->caps = FI_MSG | FI_TAGGED | FI_LOCAL_COMM | FI_REMOTE_COMM | (mock_core.has_rma ? FI_RMA : 0);
+	info->caps = FI_MSG | FI_TAGGED | FI_LOCAL_COMM | FI_REMOTE_COMM |
+		     (mock_core.has_rma ? FI_RMA : 0);
 	info->addr_format = FI_SOCKADDR_IN;
 	info->fabric_attr->prov_name = strdup(MOCK_NAME);
 	info->fabric_attr->name = strdup(MOCK_NAME);
@@ -338,7 +391,10 @@ struct fi_info *mock_core_info(void)
 	info->domain_attr->caps = FI_LOCAL_COMM | FI_REMOTE_COMM;
 	info->domain_attr->cq_data_size = 4;
 	info->domain_attr->mr_key_size = 4;
-	info->domain_attr->mr_mode = mock_core.needs_local_mr ? FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_PROV_KEY : 0;
+	info->domain_attr->mr_mode =
+		mock_core.needs_local_mr
+			? FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_PROV_KEY
+			: 0;
 	info->ep_attr->type = FI_EP_RDM;
 	info->ep_attr->max_msg_size = FT_GIB;
 	info->tx_attr->inject_size = 128;

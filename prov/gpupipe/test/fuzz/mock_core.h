@@ -39,6 +39,9 @@ struct sockaddr_in mock_core_name(uint16_t port);
 void mock_core_deliver(const void *packet, size_t stored, size_t len);
 void mock_core_deliver_chunk(size_t len);
 
+/* What is under way will fail, and its memory will not be touched again. */
+void mock_core_lose_transmits(void);
+
 void mock_core_report_write(uint32_t data);
 
 #endif

@@ -16,7 +16,7 @@
 
 #define PEER_EPOCH 0x1235
 #define PEER_INSTANCE 0x1234
-#define WAIT_MAX_MS 60000
+#define WAIT_MAX_MS 25000
 
 struct greeting {
 	struct gpupipe_wire_packet header;
@@ -81,7 +81,9 @@ static void send_packet(const struct step *step, const uint8_t *body)
 	memset(&packet.greeting, 0, sizeof(packet.greeting));
 	memcpy(packet.bytes, body, step->body_len);
 	forge_header(&packet.greeting, step->flags & STEP_VERBATIM);
-	mock_core_deliver(packet.bytes, MIN(len, MAX(step->body_len, sizeof(packet.greeting))), len);
+	mock_core_deliver(
+		packet.bytes,
+		MIN(len, MAX(step->body_len, sizeof(packet.greeting))), len);
 }
 
 static void play(const struct step *step, const uint8_t *body)
@@ -113,7 +115,7 @@ static void play(const struct step *step, const uint8_t *body)
 		mock_core.mood = step->value;
 		break;
 	default:
-		world_wait(step->value % WAIT_MAX_MS * GPUPIPE_MSEC);
+		consumer_wait(step->value % WAIT_MAX_MS * GPUPIPE_MSEC);
 	}
 	if (!(step->flags & STEP_HURRY))
 		consumer_progress();
@@ -143,7 +145,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!size)
 		return 0;
 	options = *data++;
-	next_header = (struct gpupipe_wire_packet){.version = GPUPIPE_WIRE_VERSION, .epoch = PEER_EPOCH};
+	next_header = (struct gpupipe_wire_packet){
+		.version = GPUPIPE_WIRE_VERSION, .epoch = PEER_EPOCH};
 	world_reset();
 	consumer_open(options);
 	while ((size_t) (end - data) >= sizeof(step)) {
