@@ -6,7 +6,7 @@
  * Keeps eight workers exchanging traffic in the namespaces node1 to node4,
  * while it kills them and takes their links down. scripts/checks/25-soak makes
  * the namespaces. The first half of the workers stay on the network; the others
- * also use the paths within a host.
+ * also use the paths within a host. Every second worker has a PEER_TIMEOUT.
  */
 
 #include <fcntl.h>
@@ -75,7 +75,7 @@ static void start_worker(int index)
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	enter_host(index % HOSTS);
 	snprintf(timeout, sizeof(timeout), "%d", PEER_TIMEOUT_SECONDS);
-	ft_setting("PEER_TIMEOUT", timeout);
+	ft_setting("PEER_TIMEOUT", index % 2 ? NULL : timeout);
 	ft_setting("RAILS", index < WORKERS / 2 ? "1" : NULL);
 	work(board, index, seed);
 	exit(EXIT_SUCCESS);

@@ -156,7 +156,8 @@ static void finish(struct worker *worker, const struct fi_cq_err_entry *done)
 	slot->posted = false;
 	if (!ft_buf_check_guards(&slot->buf) ||
 	    (!done->err && !data_is_right(slot, done)))
-		FT_DIE("wrong data in job %d", slot->job);
+		FT_DIE("wrong data in job %d, of %zu bytes", slot->job,
+		       slot->job == RECEIVING ? done->len : slot->len);
 	if (done->err) {
 		if (worker->board->phase != STOP)
 			count_error(worker, slot, done->err);
