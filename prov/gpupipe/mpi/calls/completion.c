@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "mpi/stage/partition.h"
 #include "mpi/stage/pending.h"
 #include "mpi/util/fault.h"
 
@@ -243,6 +244,7 @@ INTERCEPT(MPI_Request_free, MPI_Request *request)
 
 	/* We keep the request, as only it can say when the shadows are free. */
 	*request = MPI_REQUEST_NULL;
+	gpupipe_partition_forget(job);
 	gpupipe_pending_orphan(job);
 	gpupipe_pending_reap(false);
 	return MPI_SUCCESS;

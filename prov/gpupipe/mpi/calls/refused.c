@@ -12,17 +12,10 @@
 FORM(attach, WINDOW, UPDATES(BYTES), REFUSED)
 ONLY(MPI_Win_attach, attach, BLOCKING, win, rbuf, rspan)
 
-#if GPUPIPE_HAVE_MPI4_CALLS
+#ifdef MPIX_STREAM_NULL
 FORM(send, LOCAL, SENDS(BLOCK, EVERYWHERE), REFUSED)
 FORM(recv, LOCAL, GETS(BLOCK, EVERYWHERE), REFUSED)
 
-ONLY(MPI_Psend_init, send, PERSISTENT,
-     sbuf, parts, spart, stype, dest, stag, comm, info, request)
-ONLY(MPI_Precv_init, recv, PERSISTENT,
-     rbuf, parts, rpart, rtype, source, rtag, comm, info, request)
-#endif
-
-#ifdef MPIX_STREAM_NULL
 #define SEND sbuf, scount, stype, dest, stag, comm
 #define RECV rbuf, rcount, rtype, source, rtag, comm
 

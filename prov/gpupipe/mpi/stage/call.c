@@ -157,6 +157,9 @@ struct gpupipe_block gpupipe_call_block(const struct gpupipe_call *call,
 	case GPUPIPE_BLOCKS:
 		block.count *= call->group.peers[slot];
 		break;
+	case GPUPIPE_PARTITIONS:
+		block.count *= call->partitions > 0 ? call->partitions : 0;
+		break;
 	case GPUPIPE_VECTOR:
 		block.count = gpupipe_call_count(call, slot, index);
 		block.addr += displacement(call, access, index) *

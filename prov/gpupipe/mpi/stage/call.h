@@ -22,6 +22,7 @@ enum gpupipe_shape {
 	GPUPIPE_ELEMENT,    /* one element */
 	GPUPIPE_BLOCK,	    /* count elements */
 	GPUPIPE_BLOCKS,	    /* count elements for each peer */
+	GPUPIPE_PARTITIONS, /* count elements for each partition */
 	GPUPIPE_VECTOR,	    /* counts and displacements */
 	GPUPIPE_TYPED,	    /* counts, byte displacements and types */
 	GPUPIPE_ALL_BLOCKS, /* count elements for each rank of our group */

@@ -2,6 +2,7 @@
 
 #include "mpi/coll/collective.h"
 #include "mpi/stage/dispatch.h"
+#include "mpi/stage/partition.h"
 #include "mpi/stage/pass.h"
 #include "mpi/stage/pending.h"
 #include "mpi/util/fault.h"
@@ -24,7 +25,7 @@ static const void *check_buffer(struct gpupipe_call *call,
 		return NULL;
 	if (call->entry->form->scope == GPUPIPE_PAIR &&
 	    call->operand[slot].peer == MPI_PROC_NULL &&
-	    call->entry->form->use[slot].passes)
+	    (call->entry->form->use[slot].passes || call->partitions))
 		return NULL;
 	if (gpupipe_pass_as_is(call, access))
 		return NULL;
@@ -112,6 +113,8 @@ static int run(struct gpupipe_call *call, struct gpupipe_job *job)
 		gpupipe_pending_add_epoch(job);
 	} else {
 		job->request = *call->request;
+		if (job->partitions)
+			gpupipe_partition_enlist(job);
 		gpupipe_pending_add(job);
 	}
 	return error;

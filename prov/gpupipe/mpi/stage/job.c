@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "mpi/stage/job.h"
+#include "mpi/stage/partition.h"
 #include "mpi/util/fault.h"
 
 struct gpupipe_job *gpupipe_job_open(const struct gpupipe_call *call)
@@ -18,20 +19,27 @@ struct gpupipe_job *gpupipe_job_open(const struct gpupipe_call *call)
 	job->owner =
 		call->file ? (uintptr_t) call->file : (uintptr_t) call->win;
 	job->target = call->target;
+	if (call->partitions && gpupipe_partition_init(job, call->partitions)) {
+		free(job);
+		return NULL;
+	}
 	return job;
 }
 
 void gpupipe_job_close(struct gpupipe_job *job)
 {
+	gpupipe_partition_forget(job);
 	for (int slot = 0; slot < GPUPIPE_SLOTS; slot++)
 		gpupipe_shadow_cleanup(&job->shadows[slot]);
+	free(job->stored);
 	free(job->counts);
 	free(job);
 }
 
 int gpupipe_job_load(struct gpupipe_job *job)
 {
-	for (int slot = 0; slot < GPUPIPE_SLOTS; slot++) {
+	gpupipe_partition_restart(job);
+	for (int slot = 0; slot < GPUPIPE_SLOTS && !job->partitions; slot++) {
 		if (gpupipe_shadow_load(&job->shadows[slot]))
 			return -1;
 	}
@@ -73,6 +81,8 @@ int gpupipe_job_settle(struct gpupipe_job *job, int error,
 	if (error && !shadow->read &&
 	    !(by_status && gpupipe_error_class(error) == MPI_ERR_TRUNCATE))
 		return 0;
+	if (job->partitions)
+		return gpupipe_partition_store_rest(job);
 	if (by_status && shadow->written)
 		return gpupipe_shadow_store(shadow, bytes_received(status));
 	return gpupipe_shadow_store(shadow, SIZE_MAX);

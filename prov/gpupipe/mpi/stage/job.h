@@ -19,6 +19,10 @@ struct gpupipe_job {
 	MPI_Request request;
 	UT_hash_handle hh;
 
+	int partitions; /* 0 unless it is partitioned */
+	atomic_bool *stored;
+	struct gpupipe_job *next_partitioned;
+
 	uintptr_t owner; /* its window or file */
 	int target;
 	struct gpupipe_job *next;

@@ -181,6 +181,46 @@ static void persistent(void)
 	MUST(MPI_Request_free(&requests[1]));
 }
 
+#if MPI_VERSION >= 4
+#define PARTS 5
+
+/* Each part is written after the start, and one is altered on arrival. */
+static void partitioned_round(int *send, int *recv, MPI_Request *requests,
+			      int round)
+{
+	const size_t part = LEN / sizeof(*send) / PARTS;
+
+	MUST(MPI_Startall(2, requests));
+	for (int i = 0; i < PARTS; i++)
+		store(send + i * part, &round, sizeof(round));
+	MUST(MPI_Pready(4, requests[1]));
+	MUST(MPI_Pready_range(1, 3, requests[1]));
+	MUST(MPI_Pready_list(1, (int[]){0}, requests[1]));
+
+	for (int arrived = 0; !arrived; sched_yield())
+		MUST(MPI_Parrived(requests[0], round, &arrived));
+	note_bytes(recv + round * part, LEN / PARTS);
+	store(recv + round * part, "mine", 4);
+	MUST(MPI_Waitall(2, requests, MPI_STATUSES_IGNORE));
+	note_bytes(recv, LEN);
+}
+
+static void partitioned(void)
+{
+	int *send = buffer(LEN), *recv = buffer(LEN);
+	MPI_Request requests[2];
+
+	MUST(MPI_Precv_init(recv, PARTS, ROWS / PARTS, strided(), world.left, 0,
+			    world.comm, MPI_INFO_NULL, &requests[0]));
+	MUST(MPI_Psend_init(send, PARTS, ROWS / PARTS, strided(), world.right,
+			    0, world.comm, MPI_INFO_NULL, &requests[1]));
+	for (int round = 0; round < PARTS; round++)
+		partitioned_round(send, recv, requests, round);
+	MUST(MPI_Request_free(&requests[0]));
+	MUST(MPI_Request_free(&requests[1]));
+}
+#endif
+
 /* What a truncated receive holds is undefined; its gaps and guards are not. */
 static void truncated(void)
 {
@@ -280,6 +320,9 @@ const struct scenario request_scenarios[] = {
 	{.name = "cancelled", .run = cancelled},
 	{.name = "freed while active", .run = freed_while_active},
 	{.name = "persistent requests", .run = persistent},
+#if MPI_VERSION >= 4
+	{.name = "partitioned", .run = partitioned},
+#endif
 	{.name = "truncated", .run = truncated},
 	{.name = "from self", .run = from_self},
 	{.name = "attached space", .run = attached_space},

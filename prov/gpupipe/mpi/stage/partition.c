@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <utlist.h>
+
+#include "mpi/stage/partition.h"
+#include "mpi/util/fault.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct gpupipe_job *_Atomic jobs;
+
+int gpupipe_partition_init(struct gpupipe_job *job, int partitions)
+{
+	job->stored = calloc(partitions, sizeof(*job->stored));
+	if (!job->stored)
+		return gpupipe_fault_no_memory();
+	job->partitions = partitions;
+	return 0;
+}
+
+void gpupipe_partition_enlist(struct gpupipe_job *job)
+{
+	pthread_mutex_lock(&lock);
+	LL_PREPEND2(jobs, job, next_partitioned);
+	pthread_mutex_unlock(&lock);
+}
+
+void gpupipe_partition_forget(struct gpupipe_job *job)
+{
+	if (!job->partitions)
+		return;
+
+	pthread_mutex_lock(&lock);
+	if (jobs)
+		LL_DELETE2(jobs, job, next_partitioned);
+	pthread_mutex_unlock(&lock);
+}
+
+static struct gpupipe_job *find(MPI_Request request, int first, int last)
+{
+	struct gpupipe_job *job;
+
+	if (!jobs)
+		return NULL;
+
+	pthread_mutex_lock(&lock);
+	LL_SEARCH_SCALAR2(jobs, job, request, request, next_partitioned);
+	pthread_mutex_unlock(&lock);
+	if (!job || !job->active || first < 0 || first > last ||
+	    last >= job->partitions)
+		return NULL;
+	return job;
+}
+
+static int move(const struct gpupipe_job *job, enum gpupipe_slot slot,
+		int first, int count)
+{
+	struct gpupipe_shadow part = job->shadows[slot];
+	struct gpupipe_piece piece;
+	size_t each;
+
+	if (!part.gpu || !count)
+		return 0;
+
+	piece = part.pieces[0];
+	each = piece.count / job->partitions;
+	piece.addr += (ptrdiff_t) (first * each) * piece.layout->extent;
+	piece.count = count * each;
+	part.pieces = &piece;
+	return slot == GPUPIPE_SEND ? gpupipe_shadow_load(&part)
+				    : gpupipe_shadow_store(&part, SIZE_MAX);
+}
+
+int gpupipe_partition_load(MPI_Request request, int first, int last)
+{
+	const struct gpupipe_job *job = find(request, first, last);
+
+	return job ? move(job, GPUPIPE_SEND, first, last - first + 1) : 0;
+}
+
+int gpupipe_partition_store(MPI_Request request, int partition)
+{
+	struct gpupipe_job *job = find(request, partition, partition);
+
+	if (!job || job->stored[partition])
+		return 0;
+	if (move(job, GPUPIPE_RECV, partition, 1))
+		return -1;
+	job->stored[partition] = true;
+	return 0;
+}
+
+void gpupipe_partition_restart(struct gpupipe_job *job)
+{
+	for (int i = 0; i < job->partitions; i++)
+		job->stored[i] = false;
+}
+
+int gpupipe_partition_store_rest(const struct gpupipe_job *job)
+{
+	int first = 0;
+
+	for (int i = 0; i <= job->partitions; i++) {
+		if (i < job->partitions && !job->stored[i])
+			continue;
+		if (move(job, GPUPIPE_RECV, first, i - first))
+			return -1;
+		first = i + 1;
+	}
+	return 0;
+}
