@@ -18,10 +18,7 @@ class JobSpec:
     env: dict[str, str] = field(default_factory=dict)
     cuda: bool = True
     cuda_libfabric: bool = False
-
-    @property
-    def is_ours(self) -> bool:
-        return OURS in self.env.get("FI_PROVIDER", "")
+    plain_mpi: bool = False  # under an Open MPI that knows nothing of CUDA
 
 
 CHANNELS = {
@@ -32,7 +29,6 @@ CHANNELS = {
     "core": CORE,
     "shm": "shm",
     "staged-core": "staged:core",
-    "staged-shm": "staged:shm",
     "copy": "copy",
 }
 
@@ -51,9 +47,17 @@ def over_libfabric(name: str, provider: str, env: dict[str, str], cuda: bool = T
         "btl": "self",
         "mtl_ofi_provider_include": OURS if OURS in provider else provider,
     }
-    return open_mpi(name, mca, {"FI_PROVIDER": provider, "FI_TCP_IFACE": "lo"} | env, cuda)
+    env = {"FI_PROVIDER": provider, "FI_TCP_IFACE": "lo"} | LAUNCHER | env
+    return open_mpi(name, mca, env, cuda)
 
 
+def under_plain_mpi(spec: JobSpec) -> JobSpec:
+    mca = spec.mca | {"opal_cuda_support": "0"}
+    return replace(spec, name=f"plain-{spec.name}", mca=mca, plain_mpi=True)
+
+
+# As fi_gpupipe_run sets it. The bare core gets it too, so that the wire is the same.
+LAUNCHER = {"FI_OFI_RXM_BUFFER_SIZE": "16960"}
 ONE_RAIL = {"FI_OFI_GPUPIPE_RAILS": "1"}
 UCX = {"pml": "ucx", "pml_ucx_tls": "any", "pml_ucx_devices": "any", "btl": "self"}
 UCX_TCP = {
@@ -85,14 +89,20 @@ RXM_CUDA = {
 
 def job_specs(variants: dict[str, dict[str, str]]) -> dict[str, JobSpec]:
     """Each variant gives every job a twin, JOB+VARIANT, with more variables."""
+    network = over_libfabric("mpi-network", f"{OURS};tcp", ONE_RAIL)
+    node = over_libfabric("mpi-node", f"{OURS};tcp", {})
     specs = [
-        JobSpec("fabric", CHANNELS),
+        # Apart, since the endpoints of one process share its budget of pinned memory.
+        *(JobSpec(f"fabric-{name}", CHANNELS) for name in ("network", "node", "no-ipc")),
         JobSpec("fabric-host", CHANNELS, cuda=False),
+        JobSpec("fabric-host-cuda", CHANNELS),
         JobSpec("fabric-rxm", {"rxm": f"{CORE},detect"}, env=RXM_CUDA, cuda_libfabric=True),
         JobSpec("fabric-shm", {"shm": "shm,hmem"}, cuda_libfabric=True),
-        over_libfabric("mpi-network", f"{OURS};tcp", ONE_RAIL),
+        network,
+        node,
+        under_plain_mpi(network),
+        under_plain_mpi(node),
         over_libfabric("mpi-network-host", f"{OURS};tcp", ONE_RAIL, cuda=False),
-        over_libfabric("mpi-node", f"{OURS};tcp", {}),
         over_libfabric("mpi-core", CORE, {}),
         over_libfabric("mpi-core-host", CORE, {}, cuda=False),
         open_mpi("ob1-tcp", OB1_TCP, {}),

@@ -30,6 +30,7 @@ class Site:
 
     programs: Path
     open_mpi: Path | None
+    plain_mpirun: str
     cuda_libfabric: Path | None
     cores: str | None
     timeout: float
@@ -62,15 +63,17 @@ class Job:
     def running(self) -> bool:
         return self._process is not None
 
+    @property
+    def _mpi_prefix(self) -> Path | None:
+        return None if self.spec.plain_mpi else self.site.open_mpi
+
     def _environment(self) -> dict[str, str]:
         env = self._base_env | self.spec.env
         if self.spec.mca:
             env |= {"TMPDIR": "/dev/shm"}
-            if self.site.open_mpi:
-                prepend(env, "LD_LIBRARY_PATH", self.site.open_mpi / "lib")
-        if self.spec.is_ours:
-            env["FI_OFI_GPUPIPE_STATS"] = str(self._files.with_suffix(".stats"))
-        return env
+            if self._mpi_prefix:
+                prepend(env, "LD_LIBRARY_PATH", self._mpi_prefix / "lib")
+        return env | {"FI_OFI_GPUPIPE_STATS": str(self._files.with_suffix(".stats"))}
 
     def _launcher(self) -> list[str]:
         preload = []
@@ -80,7 +83,7 @@ class Job:
             preload = ["env", f"LD_PRELOAD={self.site.cuda_libfabric}/lib/libfabric.so.1"]
         if not self.spec.mca:
             return [*preload, str(self.site.programs / "gpupipe_perf")]
-        mpirun = self.site.open_mpi / "bin/mpirun" if self.site.open_mpi else "mpirun"
+        mpirun = self._mpi_prefix / "bin/mpirun" if self._mpi_prefix else self.site.plain_mpirun
         words = [str(mpirun), "-n", "2", "--bind-to", "none"]
         words += ["--host", "localhost:2"] + ["--allow-run-as-root"] * (os.getuid() == 0)
         for name, value in self.spec.mca.items():

@@ -7,6 +7,7 @@ from .catalog import BY_HAND, OURS
 
 KIB = 1 << 10
 MIB = 1 << 20
+OURS_PLAIN = f"{OURS}, plain MPI"
 OURS_FI = f"{OURS} (fi)"
 BY_HAND_FI = f"{BY_HAND} (fi)"
 BARE_CORE = "bare core, host (fi)"
@@ -35,20 +36,22 @@ class Suite:
 
 SIZES = [8, 128, 4 * KIB, 64 * KIB, MIB, 8 * MIB, 64 * MIB, 256 * MIB]
 FEW_SIZES = [8, 64 * KIB, MIB, 8 * MIB]
-HOST_SIZES = [8, 128, KIB, 4 * KIB, 16 * KIB, 64 * KIB, 256 * KIB, MIB, 8 * MIB]
+HOST_SIZES = [1 << power for power in range(3, 24)]
 PCIE = [
-    Entrant(COPY_OUT, "fabric", "copy", "device:host", "limit"),
-    Entrant(COPY_IN, "fabric", "copy", "host:device", "limit"),
+    Entrant(COPY_OUT, "fabric-network", "copy", "device:host", "limit"),
+    Entrant(COPY_IN, "fabric-network", "copy", "host:device", "limit"),
 ]
 MPI_ENTRANTS = {
     "network": [
         Entrant(OURS, "mpi-network", role="ours"),
+        Entrant(OURS_PLAIN, "plain-mpi-network", role="ours"),
         Entrant("UCX", "ucx-tcp"),
         Entrant("Open MPI ob1", "ob1-tcp"),
         Entrant(BY_HAND, "mpi-core", "staged"),
     ],
     "node": [
         Entrant(OURS, "mpi-node", role="ours"),
+        Entrant(OURS_PLAIN, "plain-mpi-node", role="ours"),
         Entrant("UCX", "ucx-ipc"),
         Entrant("Open MPI smcuda", "ob1-smcuda"),
         Entrant(BY_HAND, "ob1-smcuda", "staged"),
@@ -62,16 +65,16 @@ LIBFABRIC_PEERS = {
 }
 FABRIC_ENTRANTS = {
     "network": [
-        Entrant(OURS_FI, "fabric", "network", role="ours"),
+        Entrant(OURS_FI, "fabric-network", "network", role="ours"),
         LIBFABRIC_PEERS["network"],
-        Entrant(BY_HAND_FI, "fabric", "staged-core"),
-        Entrant(BARE_CORE, "fabric", "core", "host:host", "limit"),
+        Entrant(BY_HAND_FI, "fabric-network", "staged-core"),
+        Entrant(BARE_CORE, "fabric-network", "core", "host:host", "limit"),
         *PCIE,
     ],
     "node": [
-        Entrant(OURS_FI, "fabric", "node", role="ours"),
+        Entrant(OURS_FI, "fabric-node", "node", role="ours"),
         LIBFABRIC_PEERS["node"],
-        Entrant(BARE_COPY, "fabric", "copy", role="limit"),
+        Entrant(BARE_COPY, "fabric-node", "copy", role="limit"),
     ],
 }
 
@@ -95,10 +98,10 @@ def device_suites(setting: str) -> list[Suite]:
 
 def allocator_suite() -> Suite:
     entrants = [
-        Entrant(kind, "fabric", "node", f"{kind}:{kind}", "ours")
+        Entrant(kind, "fabric-node", "node", f"{kind}:{kind}", "ours")
         for kind in ("device", "pool", "vmm", "managed")
     ]
-    entrants += [Entrant("IPC=off", "fabric", "no-ipc", role="ours"), *PCIE]
+    entrants += [Entrant("IPC=off", "fabric-no-ipc", "no-ipc", role="ours"), *PCIE]
     return Suite("allocators", entrants, {"latency": [8], "bandwidth": [MIB, 64 * MIB]})
 
 
@@ -112,7 +115,7 @@ def host_suite(name: str, jobs: dict[str, str], channels: dict[str, str]) -> Sui
 
 
 def host_suites() -> list[Suite]:
-    jobs = {"": "fabric-host", ", CUDA on": "fabric"}
+    jobs = {"": "fabric-host", ", CUDA on": "fabric-host-cuda"}
     tcp = host_suite("host tcp", jobs, {OURS: "network", "bare": "core"})
     shm = host_suite("host shm", jobs, {OURS: "over-shm", "shm rail": "node", "bare": "shm"})
     shm = replace(shm, sizes=shm.sizes | {"bandwidth": [*HOST_SIZES, 64 * MIB]})

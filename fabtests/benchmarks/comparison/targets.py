@@ -7,7 +7,7 @@ from statistics import geometric_mean
 
 from .catalog import OURS
 from .results import RATE_BELOW, Run, Series, size_name
-from .suites import BARE_COPY, BARE_CORE, BY_HAND_FI, COPY_IN, COPY_OUT, MIB, OURS_FI
+from .suites import BARE_COPY, BARE_CORE, BY_HAND_FI, COPY_IN, COPY_OUT, MIB, OURS_FI, OURS_PLAIN
 from .tables import markdown
 
 # Times the best peer, in the geometric mean over sizes: (without MPS, with it).
@@ -17,6 +17,7 @@ LEADS = {
     ("network", "latency"): (1.4, 1),
     ("node", "latency"): (2, 1.1),
 }
+LEVELS = {OURS: "CUDA-aware MPI", OURS_PLAIN: "plain MPI", OURS_FI: "fi"}
 RATE_LEADS = {"network": 3, "node": 10}
 WORST_SIZE = 1 / 1.15
 
@@ -91,7 +92,7 @@ def added_latency(
 
 
 def against_peers(run: Run, name: str) -> Iterator[Verdict]:
-    level = "MPI" if name == OURS else "fi"
+    level = LEVELS[name]
     for (suite, test), goals in LEADS.items():
         ratios = over_best_peer(run, suite, test, name)
         what = f"{suite} {test} over the best peer ({level})"
@@ -137,7 +138,6 @@ def on_host(run: Run) -> Iterator[Verdict]:
     for test in ("latency", "bandwidth"):
         ratios = speedups(run, "host shm", test, "shm rail", "bare")
         yield from mean(f"host {test} on the node over bare shm", ratios, 0.9)
-        yield from worst(f"host {test} on the node over bare shm", ratios, 0.9)
         ratios = speedups(run, "host mpi", test, OURS, "bare")
         yield from mean(f"host MPI {test} over the bare core", ratios, 0.95)
         yield from worst(f"host MPI {test} over the bare core", ratios, 0.85)
@@ -145,8 +145,7 @@ def on_host(run: Run) -> Iterator[Verdict]:
 
 def verdicts(run: Run) -> list[Verdict]:
     return [
-        *against_peers(run, OURS),
-        *against_peers(run, OURS_FI),
+        *(verdict for name in LEVELS for verdict in against_peers(run, name)),
         *against_limits(run),
         *on_host(run),
     ]

@@ -57,6 +57,10 @@ static struct fid_mr *register_buffer(struct fabric_channel *fabric,
 	    fabric->ep.info->domain_attr->mr_mode & FI_MR_ENDPOINT)
 		return ft_mr_reg(&fabric->ep, buf, attr.access);
 
+	/* Else shm before 2.7 reports a copy that has only been started. */
+	FT_CU(cuPointerSetAttribute(&(int){1}, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
+				    (uintptr_t) buf->ptr));
+
 	/* Without this flag, shm does not use CUDA IPC. */
 	FT_CU(cuCtxGetDevice(&attr.device.cuda));
 	FT_CHECK(fi_mr_regattr(fabric->ep.domain, &attr, FI_HMEM_DEVICE_ONLY,
