@@ -10,7 +10,7 @@
 #include "core/refusal.h"
 
 /* A round trip within a cluster. With no answer by then, we learn nothing. */
-#define ANSWER_MS 1
+#define ANSWER_MS 5
 
 static bool port_is_closed(const void *name, size_t len)
 {

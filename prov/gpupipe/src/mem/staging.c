@@ -109,10 +109,12 @@ static int grow(struct gpupipe_staging *pool, struct gpupipe_slab **grown)
 		!pool->slab_count && pool->reserve != GPUPIPE_RESERVE_EARLY;
 	struct gpupipe_slab *slab;
 
-	if (pool->slab_count == pool->slab_max ||
+	if ((pool->slab_count >= pool->slab_max && !pool->overdraft) ||
 	    !gpupipe_budget_take(&gpupipe_staging_budget, pool->slab_size,
-				 needed ? SIZE_MAX : pool->cap))
+				 needed || pool->overdraft ? SIZE_MAX
+							   : pool->cap))
 		return -FI_EAGAIN;
+	pool->overdraft = false;
 
 	slab = calloc(1, sizeof(*slab));
 	if (!slab || gpupipe_block_open(&slab->block, pool->slab_size,
@@ -165,6 +167,7 @@ int gpupipe_staging_get(struct gpupipe_staging *pool, size_t len,
 void gpupipe_staging_put(struct gpupipe_slot *slot)
 {
 	slot->slab->used &= ~slot->bits;
+	slot->slab->pool->stalled_ticks = 0;
 	slot->slab = NULL;
 }
 

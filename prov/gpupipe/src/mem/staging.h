@@ -40,6 +40,11 @@ struct gpupipe_staging {
 	size_t slab_size;
 	size_t slab_count;
 	size_t slab_max;
+	/* One more slab may pass every cap, since stalled peers hold the rest.
+	 */
+	bool overdraft;
+	/* Ticks for which transfers have waited and no slot has come back. */
+	unsigned int stalled_ticks;
 	/* The setting that caps the process. */
 	size_t cap;
 	bool shareable;

@@ -13,6 +13,8 @@
 /* Far more than any core reorders; past it, a packet counts as lost. */
 #define HELD_MAX (256 * GPUPIPE_MIB)
 
+#define CREDITS_PER_ACK 16
+
 struct early_packet {
 	struct gpupipe_list link;
 	struct gpupipe_wire_packet header;
@@ -25,6 +27,24 @@ static int32_t seq_distance(uint32_t from, uint32_t to)
 	return (int32_t) (to - from);
 }
 
+/* See refusal_tells() in proto/liveness.c. */
+static void count_credits(struct gpupipe_peer *peer,
+			  const struct gpupipe_wire_packet *header, size_t len)
+{
+	uint16_t unread = (uint16_t) (peer->tx_seq - header->ack);
+
+	peer->credits_spent = (unsigned int) gpupipe_min(
+		peer->credits_spent,
+		(size_t) unread *
+			gpupipe_credits_for(GPUPIPE_WIRE_PAYLOAD_MAX));
+	peer->credits_owed += gpupipe_credits_for(len);
+	if (peer->credits_owed >= CREDITS_PER_ACK &&
+	    gpupipe_outbox_empty(peer) && !peer->local_rail_up &&
+	    !peer->transport->closing)
+		gpupipe_outbox_control(peer, GPUPIPE_RECORD_NOTHING, NULL, 0,
+				       NULL);
+}
+
 static void take_in_turn(struct gpupipe_peer *peer,
 			 const struct gpupipe_wire_packet *header,
 			 struct gpupipe_cursor records,
@@ -33,10 +53,15 @@ static void take_in_turn(struct gpupipe_peer *peer,
 	bool stale = false;
 
 	peer->rx_seq = header->seq + 1;
+	peer->gap_ticks = 0;
+	if (peer->transport->domain->nic->does_dma)
+		count_credits(peer, header, records.left);
 	if (peer->greeting || peer->dead) {
-		if (header->your_epoch == peer->epoch)
+		if (header->your_epoch == peer->epoch) {
+			peer->releases += peer->restarted;
 			peer->greeting = peer->restarted = peer->suspect =
 				peer->dead = false;
+		}
 		stale = peer->restarted;
 	}
 	gpupipe_dispatch(peer, records, inbuf, stale);
@@ -69,7 +94,6 @@ static void release_early(struct gpupipe_peer *peer, bool despite_gaps)
 			(struct gpupipe_cursor){early->records, early->len},
 			NULL);
 		free_early(peer, early);
-		peer->gap_ticks = 0;
 	}
 }
 
@@ -159,6 +183,7 @@ static void meet_successor(struct gpupipe_peer *peer)
 		gpupipe_loss_restart(peer, -FI_ECONNRESET);
 	gpupipe_loss_forget(peer);
 	gpupipe_unexpected_poison(peer, -FI_ECONNRESET);
+	peer->releases++;
 	peer->told_slots = 0;
 	peer->their_epoch = 0;
 	peer->restarted = peer->departed = peer->dead = peer->suspect = false;
@@ -175,8 +200,10 @@ static void begin_epoch(struct gpupipe_peer *peer,
 			   header->your_epoch == peer->epoch;
 
 	release_early(peer, true);
-	if ((hello->flags & GPUPIPE_HELLO_RESTARTED) && concerns_us)
+	if ((hello->flags & GPUPIPE_HELLO_RESTARTED) && concerns_us) {
 		gpupipe_loss_follow(peer, -FI_ECONNRESET);
+		peer->releases++;
+	}
 	peer->their_epoch = header->epoch;
 	peer->their_link = hello->link;
 	peer->rx_seq = hello->first_seq;
@@ -255,7 +282,7 @@ static int receive(struct gpupipe_transport *transport,
 	if (!peer || !peer->their_epoch || header->epoch != peer->their_epoch)
 		return ret;
 
-	peer->silent_ticks = 0;
+	peer->silent_ticks = peer->refused_ticks = 0;
 	if (header->seq != peer->rx_seq)
 		return seq_distance(peer->rx_seq, header->seq) > 0
 			       ? hold_early(peer, header, cursor)

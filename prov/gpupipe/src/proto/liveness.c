@@ -19,6 +19,9 @@
 #define REFUSED_AGAIN_TICKS TICKS_PER_SECOND
 /* With more in the core, a refusal may only mean that its queue is full. */
 #define FEW_PACKETS 64
+/* rxm posts 128 buffers for a connection, and tells of them 64 at a time. */
+#define SURE_CREDITS 56
+#define RARE_PROBE_TICKS (12 * TICKS_PER_SECOND)
 #define GAP_TICKS (15 * TICKS_PER_SECOND)
 
 static bool blocked(const struct gpupipe_peer *peer)
@@ -43,15 +46,21 @@ static bool process_visible(const struct gpupipe_peer *peer)
 	       peer->identity.space == self->space;
 }
 
-/* Before first contact, and on shm, the core refuses a peer that is only busy.
+/*
+ * The core also refuses a peer that is only busy: before first contact, when
+ * its own queue is full, and on verbs once the peer's receive buffers are. So
+ * peers say how far they have read, and a refusal counts only if that is far.
  */
 static bool refusal_tells(const struct gpupipe_peer *peer)
 {
 	const struct gpupipe_channel *channel = gpupipe_peer_channel(peer);
+	const struct gpupipe_nic *nic = channel->rail.nic;
 
-	return peer->reached && !channel->rail.nic->is_shm &&
-	       gpupipe_list_empty(&peer->sent) &&
-	       channel->packets_in_core < FEW_PACKETS;
+	if (!peer->reached || nic->is_shm || !gpupipe_list_empty(&peer->sent) ||
+	    channel->packets_in_core >= FEW_PACKETS || channel->load)
+		return false;
+	return peer->suspect ||
+	       (nic->does_dma && peer->credits_spent <= SURE_CREDITS);
 }
 
 /* A peer that we have never reached gets time to start listening. */
@@ -79,27 +88,58 @@ static unsigned int timeout_ticks(const struct gpupipe_peer *peer)
 		     UINT_MAX));
 }
 
+/* Unanswered probes must not use up a busy peer's receive buffers. 0 is never.
+ */
+static unsigned int probe_interval(const struct gpupipe_peer *peer)
+{
+	const struct gpupipe_nic *nic = gpupipe_peer_channel(peer)->rail.nic;
+	unsigned int timeout = timeout_ticks(peer);
+
+	if (timeout)
+		return (unsigned int) gpupipe_min(PROBE_TICKS,
+						  gpupipe_max(timeout / 3, 1));
+	if (peer->dead || !gpupipe_list_empty(&peer->early_packets))
+		return PROBE_TICKS;
+	if (nic->is_shm && process_visible(peer))
+		return 0;
+	if (!nic->does_dma || peer->silent_ticks < RARE_PROBE_TICKS)
+		return PROBE_TICKS;
+	return peer->credits_spent < SURE_CREDITS ? RARE_PROBE_TICKS : 0;
+}
+
 /* A probe greets, so that a new endpoint at the old address can answer it. */
 static void probe(struct gpupipe_peer *peer)
 {
-	unsigned int timeout = timeout_ticks(peer);
-	unsigned int interval =
-		timeout ? (unsigned int) gpupipe_min(
-				  PROBE_TICKS, gpupipe_max(timeout / 3, 1))
-			: PROBE_TICKS;
+	unsigned int interval = probe_interval(peer);
 	struct gpupipe_packet *packet;
 
-	if (peer->silent_ticks % interval || !gpupipe_outbox_empty(peer) ||
-	    !gpupipe_list_empty(&peer->sent))
+	if (!peer->refused && (!interval || peer->silent_ticks % interval))
 		return;
-	if (!timeout && !peer->dead && process_visible(peer) &&
-	    gpupipe_peer_channel(peer)->rail.nic->is_shm &&
-	    gpupipe_list_empty(&peer->early_packets))
+	if (!gpupipe_outbox_empty(peer) || !gpupipe_list_empty(&peer->sent))
 		return;
 	packet = gpupipe_outbox_control(peer, GPUPIPE_RECORD_PROBE, NULL, 0,
 					NULL);
 	if (packet)
 		packet->greets = true;
+}
+
+/* Its goodbye may have found our queue full, so we look for its segment too. */
+static bool local_peer_gone(const struct gpupipe_peer *peer)
+{
+	const struct gpupipe_nic *nic = gpupipe_peer_channel(peer)->rail.nic;
+
+	if (!process_visible(peer))
+		return false;
+	if (gpupipe_process_gone(peer->identity.pid))
+		return true;
+	if (!nic->is_shm || peer->silent_ticks % PROBE_TICKS)
+		return false;
+	if (!peer->local_rail_up)
+		return gpupipe_core_nobody_listens(nic, peer->name,
+						   peer->name_len);
+	return gpupipe_core_nobody_listens(
+		nic, peer->rails->names[GPUPIPE_SLOT_LOCAL],
+		peer->rails->name_lens[GPUPIPE_SLOT_LOCAL]);
 }
 
 /* A packet may need its sender's progress, so only time that it polls counts.
@@ -120,12 +160,11 @@ static void check(struct gpupipe_peer *peer)
 
 	if (peer->departed) {
 		if (drained)
-			gpupipe_loss_restart(peer, -FI_ECONNRESET);
-	} else if (drained && process_visible(peer) &&
-		   gpupipe_process_gone(peer->identity.pid)) {
+			gpupipe_loss_write_off(peer);
+	} else if (drained && local_peer_gone(peer)) {
 		gpupipe_link_drop_early(peer);
 		gpupipe_loss_declare_dead(peer, -FI_ECONNRESET,
-					  "its process has ended");
+					  "its process or endpoint has ended");
 		gpupipe_loss_forget(peer);
 	} else if (refused_for_good(peer)) {
 		gpupipe_loss_declare_dead(

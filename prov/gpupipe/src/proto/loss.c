@@ -42,6 +42,7 @@ void gpupipe_loss_end_operations(struct gpupipe_peer *peer, int err)
 {
 
 	gpupipe_unexpected_poison(peer, err);
+	peer->backlog_count = 0;
 	while (!gpupipe_list_empty(&peer->backlog)) {
 		struct gpupipe_request *request = gpupipe_list_pop(
 			&peer->backlog, struct gpupipe_request, link);
@@ -99,6 +100,9 @@ void gpupipe_loss_declare_dead(struct gpupipe_peer *peer, int err,
 	peer->dead = true;
 	peer->silent_ticks = 0;
 	gpupipe_loss_restart(peer, err);
+	/* One that has only been silent may yet wake, and act on what it holds.
+	 */
+	peer->releases += err != -FI_ETIMEDOUT;
 	gpupipe_list_foreach(&peer->transport->domain->queues, queue, link)
 		gpupipe_queue_lose_peer(queue, peer, err);
 }
@@ -117,8 +121,15 @@ void gpupipe_loss_goodbye(struct gpupipe_peer *peer)
 	gpupipe_unexpected_poison(peer, -FI_ECONNRESET);
 	end_each(peer, end_unless_pushed, -FI_ECONNRESET);
 	gpupipe_outbox_drop(peer, -FI_ECONNRESET);
+	peer->releases++;
 	gpupipe_loss_forget(peer);
 	gpupipe_peer_watch(peer);
+}
+
+void gpupipe_loss_write_off(struct gpupipe_peer *peer)
+{
+	gpupipe_loss_restart(peer, -FI_ECONNRESET);
+	peer->releases++;
 }
 
 void gpupipe_loss_settle(struct gpupipe_peer *peer)
@@ -126,7 +137,7 @@ void gpupipe_loss_settle(struct gpupipe_peer *peer)
 	int err = peer->broken;
 
 	if (peer->departed) {
-		gpupipe_loss_restart(peer, -FI_ECONNRESET);
+		gpupipe_loss_write_off(peer);
 		peer->departed = false;
 	} else if (peer->suspect || peer->dead) {
 		gpupipe_loss_declare_dead(peer, err, fi_strerror(-err));

@@ -28,6 +28,9 @@ void gpupipe_loss_forget(struct gpupipe_peer *peer);
 /* The peer has closed its endpoint. */
 void gpupipe_loss_goodbye(struct gpupipe_peer *peer);
 
+/* Ends what is left with a peer that has said goodbye. */
+void gpupipe_loss_write_off(struct gpupipe_peer *peer);
+
 /* Acts on a lost packet or a goodbye, before anything more is sent. */
 void gpupipe_loss_settle(struct gpupipe_peer *peer);
 

@@ -97,6 +97,7 @@ static struct iovec seal(const struct gpupipe_peer *peer,
 		.flags = hello ? GPUPIPE_PACKET_HELLO : 0,
 		.epoch = peer->epoch,
 		.your_epoch = peer->their_epoch,
+		.ack = (uint16_t) peer->rx_seq,
 		.link = peer->their_link,
 		.seq = peer->tx_seq,
 	};
@@ -169,7 +170,9 @@ static int post(struct gpupipe_peer *peer, struct gpupipe_packet *packet)
 
 	peer->tx_seq++;
 	peer->reached = true;
-	peer->refused_ticks = 0;
+	peer->refused_ticks = peer->credits_owed = 0;
+	peer->credits_spent +=
+		gpupipe_credits_for(head.iov_len + packet->tail.iov_len);
 	rail->bytes += head.iov_len + packet->tail.iov_len;
 	if (inject) {
 		peer->unreported_injects += !rail->nic->is_shm;

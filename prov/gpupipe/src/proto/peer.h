@@ -76,6 +76,7 @@ struct gpupipe_peer {
 	unsigned int active[GPUPIPE_CLASSES];
 	/* Operations that a fence or an ordering rule holds back. */
 	struct gpupipe_list backlog;
+	unsigned int backlog_count;
 	/* Its unexpected messages, and receives that are posted for it alone.
 	 */
 	struct gpupipe_list messages;
@@ -110,6 +111,13 @@ struct gpupipe_peer {
 	unsigned int refused_ticks;
 	unsigned int blocked_ticks;
 	unsigned int gap_ticks;
+	/* Receive buffers of its core that our packets may fill, and its ours.
+	 */
+	unsigned int credits_spent;
+	unsigned int credits_owed;
+	/* Counts the times it is known to have let go of our grants and offers.
+	 */
+	unsigned int releases;
 	/* The core has taken a packet for it, and has refused the latest. */
 	bool reached;
 	bool refused;
@@ -179,6 +187,12 @@ static inline void gpupipe_peer_break(struct gpupipe_peer *peer, int err)
 static inline bool gpupipe_peer_same_process(const struct gpupipe_peer *peer)
 {
 	return peer->identity.process == peer->transport->identity.process;
+}
+
+/* How many of the core's receive buffers a packet takes. */
+static inline unsigned int gpupipe_credits_for(size_t len)
+{
+	return 1 + (unsigned int) (len / (16 * GPUPIPE_KIB));
 }
 
 /* The rail that its packets take. */

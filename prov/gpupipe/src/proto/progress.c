@@ -62,7 +62,7 @@ static bool poll_rails(struct gpupipe_transport *transport)
 static void serve_peer(struct gpupipe_peer *peer)
 {
 	if (peer->broken && peer->departed)
-		gpupipe_loss_restart(peer, peer->broken);
+		gpupipe_loss_write_off(peer);
 	else if (peer->broken)
 		gpupipe_loss_settle(peer);
 	gpupipe_chunks_wake(peer->transport, peer->starved);
@@ -117,6 +117,7 @@ static void tick(struct gpupipe_domain *domain)
 	gpupipe_list_foreach(&domain->transports, transport, link) {
 		gpupipe_liveness_tick(transport);
 		gpupipe_chunks_expire(transport, false);
+		gpupipe_chunks_relieve(transport);
 		gpupipe_exports_sweep(&transport->exports);
 		gpupipe_regcache_sweep(&transport->regcache);
 	}
@@ -141,19 +142,16 @@ bool gpupipe_domain_progress(struct gpupipe_domain *domain)
 	domain->now = gpupipe_now();
 	if (domain->now >= domain->next_tick)
 		tick(domain);
-	if (gpupipe_copier_busy(copier))
-		worked = gpupipe_copier_poll(copier);
-	gpupipe_list_foreach(&domain->transports, transport, link) {
-		/* What the GPU has just finished leaves before we look for
-		 * more. */
-		move_on(transport);
-		if (poll_rails(transport)) {
-			worked = true;
-			if (gpupipe_copier_busy(copier))
-				gpupipe_copier_start(copier, COPY_DEPTH);
-			move_on(transport);
-		}
+	/* Packets first: a goodbye voids a copy out of its sender's memory. */
+	gpupipe_list_foreach(&domain->transports, transport, link)
+		worked |= poll_rails(transport);
+	if (gpupipe_copier_busy(copier)) {
+		if (worked)
+			gpupipe_copier_start(copier, COPY_DEPTH);
+		worked |= gpupipe_copier_poll(copier);
 	}
+	gpupipe_list_foreach(&domain->transports, transport, link)
+		move_on(transport);
 	if (gpupipe_copier_busy(copier))
 		gpupipe_copier_start(copier, COPY_DEPTH);
 	tidy_gpu(domain);

@@ -95,6 +95,7 @@ static bool needs_ticks(const struct gpupipe_transport *transport)
 {
 	return !gpupipe_list_empty(&transport->watched) ||
 	       !gpupipe_list_empty(&transport->limbo) ||
+	       !gpupipe_list_empty(&transport->lent_packets) ||
 	       transport->exports.table || transport->regcache.table ||
 	       gpupipe_imports_untidy();
 }

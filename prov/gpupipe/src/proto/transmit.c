@@ -146,6 +146,7 @@ static int hold_back(struct gpupipe_request *request,
 	memcpy(request->heap, draft, sizeof(*draft));
 	gpupipe_request_hold(request);
 	gpupipe_list_append(&request->peer->backlog, &request->link);
+	request->peer->backlog_count++;
 	return 0;
 }
 
@@ -165,6 +166,7 @@ void gpupipe_transmit_resume(struct gpupipe_peer *peer)
 			gpupipe_peer_ready(peer);
 			return;
 		}
+		peer->backlog_count--;
 		free(request->heap);
 		request->heap = NULL;
 		gpupipe_request_fail(request, ret);
@@ -184,7 +186,8 @@ static int admit(struct gpupipe_peer *peer, const struct gpupipe_op *op)
 		return -FI_EAGAIN;
 	if (op->verb > GPUPIPE_VERB_TAGGED &&
 	    active[GPUPIPE_CLASS_WRITE] + active[GPUPIPE_CLASS_READ] +
-			    active[GPUPIPE_CLASS_ATOMIC] >=
+			    active[GPUPIPE_CLASS_ATOMIC] +
+			    peer->backlog_count >=
 		    SERVED_MAX)
 		return -FI_EAGAIN;
 	return 0;

@@ -37,7 +37,8 @@ struct gpupipe_wire_packet {
 	uint16_t epoch;
 	/* The receiver's epoch as the sender knows it, or 0. */
 	uint16_t your_epoch;
-	uint16_t reserved;
+	/* The low bits of the next sequence number that the sender expects. */
+	uint16_t ack;
 	/* The receiver's number for the sender, from its hello. */
 	uint32_t link;
 	uint32_t seq;

@@ -7,6 +7,7 @@
 #define LABEL_INDEX_MASK ((1U << LABEL_INDEX_BITS) - 1)
 /* How long the core gets to give back a chunk of a lost peer's. */
 #define LIMBO_TICKS 4
+#define STALLED_TICKS 8
 /* Enough to keep any wire busy, and little enough to stay in cache. */
 #define SHARE_MIN (4 * GPUPIPE_MIB)
 
@@ -71,7 +72,9 @@ void gpupipe_chunk_put(struct gpupipe_chunk *chunk)
 		gpupipe_import_put(
 			chunk->import,
 			!gpupipe_settings_of(transport)->ipc_cache_size);
-	gpupipe_pool_put(&transport->chunks, chunk);
+	chunk->granted = false;
+	if (!chunk->label_spent)
+		gpupipe_pool_put(&transport->chunks, chunk);
 }
 
 uint32_t gpupipe_chunk_label(const struct gpupipe_chunk *chunk)
@@ -169,10 +172,26 @@ int gpupipe_chunk_stage(struct gpupipe_chunk *chunk,
 		return wait_on(xfer, starved);
 
 	ret = take_slot(chunk, reserve);
+	if (ret == -FI_EAGAIN && reserve == GPUPIPE_RESERVE_RING &&
+	    transport->staging[reserve].stalled_ticks >= STALLED_TICKS)
+		ret = -FI_ENOSPC;
 	if (ret == -FI_EAGAIN)
 		return wait_on(xfer, starved);
 	transport->waking = NULL;
 	return ret;
+}
+
+void gpupipe_chunks_relieve(struct gpupipe_transport *transport)
+{
+	for (int i = 0; i < GPUPIPE_RESERVES; i++) {
+		struct gpupipe_staging *pool = &transport->staging[i];
+
+		if (gpupipe_list_empty(&transport->starved[i]) ||
+		    ++pool->stalled_ticks < STALLED_TICKS)
+			continue;
+		pool->overdraft = i != GPUPIPE_RESERVE_RING;
+		transport->staging_freed = true;
+	}
 }
 
 /* Each gets one chunk and then goes to the back, until the first gets none. */
@@ -271,6 +290,7 @@ static void moved(struct gpupipe_core_op *op, int err, size_t len)
 		chunk->channel->chunk_receives--;
 		if (!err && len != chunk->len)
 			err = -FI_EIO;
+		chunk->label_spent = err;
 	}
 	if (!err)
 		chunk->channel->rail.bytes += chunk->len;
@@ -373,19 +393,17 @@ void gpupipe_chunk_abandon(struct gpupipe_chunk *chunk)
 	if (!gpupipe_list_empty(&chunk->wait_link))
 		return;
 	gpupipe_list_append(&chunk->peer->transport->limbo, &chunk->wait_link);
+	chunk->releases = chunk->peer->releases;
 	if (chunk->slot.slab)
 		detach(chunk);
 	if (chunk->state == GPUPIPE_CHUNK_IN_CORE && is_receive(chunk))
 		gpupipe_rail_cancel(&chunk->channel->rail, &chunk->op);
 }
 
-/* A peer that is alive stops using its grants once it has heard from us. */
 static bool may_reuse(const struct gpupipe_chunk *chunk)
 {
-	const struct gpupipe_peer *peer = chunk->peer;
-
 	return chunk->state != GPUPIPE_CHUNK_IN_CORE &&
-	       (peer->dead || peer->departed || !peer->restarted);
+	       chunk->releases != chunk->peer->releases;
 }
 
 void gpupipe_chunks_expire(struct gpupipe_transport *transport, bool all)

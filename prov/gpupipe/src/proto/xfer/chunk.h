@@ -40,7 +40,11 @@ struct gpupipe_chunk {
 	/* Of a round that is over. */
 	bool stale;
 	uint8_t their_slot;
+	/* A late send may still carry its label, which is never used again. */
+	bool label_spent;
 	unsigned int limbo_ticks;
+	/* The peer's count of releases when it was abandoned. */
+	unsigned int releases;
 
 	/* NULL until it has a rail. */
 	struct gpupipe_channel *channel;
@@ -62,10 +66,16 @@ uint32_t gpupipe_chunk_label(const struct gpupipe_chunk *chunk);
 struct gpupipe_chunk *gpupipe_chunk_find(struct gpupipe_transport *transport,
 					 uint32_t label);
 
-/* Gives it staging. After -FI_EAGAIN, its transfer is advanced in its turn. */
+/*
+ * Gives it staging. After -FI_EAGAIN, its transfer is advanced in its turn.
+ * -FI_ENOSPC means that the ring is not worth waiting for.
+ */
 int gpupipe_chunk_stage(struct gpupipe_chunk *chunk,
 			enum gpupipe_reserve reserve);
 void gpupipe_xfer_stop_waiting(struct gpupipe_xfer *xfer);
+
+/* At each tick: finds a way round staging that stalled peers hold. */
+void gpupipe_chunks_relieve(struct gpupipe_transport *transport);
 
 /* Advances the transfers that wait for staging, while there is any. */
 void gpupipe_chunks_wake(struct gpupipe_transport *transport,

@@ -148,6 +148,10 @@ static int drive(struct gpupipe_chunk *chunk, bool in_turn)
 		ret = fill(chunk, xfer->route == GPUPIPE_ROUTE_RING
 					  ? GPUPIPE_RESERVE_RING
 					  : GPUPIPE_RESERVE_SEND);
+	if (ret == -FI_ENOSPC && xfer->route == GPUPIPE_ROUTE_RING) {
+		decline(xfer, GPUPIPE_FALLBACK_RING);
+		return -FI_EAGAIN;
+	}
 	if (ret)
 		return ret;
 	if (!relays)
