@@ -142,6 +142,24 @@ TEST(peer_death, c23_on_one_host_in_mid_staging)
 	die_after(8);
 }
 
+TEST(peer_death, the_memory_of_an_idle_peer_is_unmapped)
+{
+	struct ft_buf *out;
+
+	need_simulator();
+	ft_setting("PROTOCOL", "ipc");
+	open_local_ranks();
+	out = filled(FT_DEVICE, LEN, 1);
+	TRANSFER(bob, alice, .to = FT_DEVICE, LEN, PATH_IPC, .source = out);
+	barrier();
+	while (ranks.rank == 1)
+		pause();
+	settle();
+	CHECK_EQ(gpu_usage(0).ipc_mappings, 1);
+	ft_ranks_kill(&ranks, 1);
+	AWAIT(gpu_usage(0).ipc_mappings == 0);
+}
+
 /* Posts what can only end by an answer from bob, who no longer polls. */
 static void ask_bob(struct op **ops)
 {
@@ -234,4 +252,140 @@ TEST(peer_death, silence_counts_only_past_the_peer_timeout)
 	EXPECT_DONE(post_trecv(bob, patient, in, 7));
 	EXPECT_DONE(send);
 	CHECK(ft_buf_check(in, LARGE, 1));
+}
+
+/* Only alice has a timeout. Bob stalls past it, and then goes on. */
+static void open_impatient_pair(void)
+{
+	bob = open_node(NULL);
+	ft_setting("PEER_TIMEOUT", "1");
+	alice = open_node(NULL);
+	ft_setting("PEER_TIMEOUT", NULL);
+	introduce(alice, bob);
+}
+
+static struct op *stall_bob_as_he_sends(const struct ft_buf *in)
+{
+	struct op *send =
+		post_tsend(bob, alice, filled(FT_HOST, in->len, 1), 1);
+
+	await_unexpected(alice, 1);
+	bob->paused = true;
+	EXPECT_END(post_trecv(alice, bob, in, 1), FI_ETIMEDOUT);
+	return send;
+}
+
+TEST(peer_death, late_data_misses_a_buffer_that_was_handed_back)
+{
+	struct ft_buf *in = blank(FT_HOST, LEN);
+	struct op *send;
+
+	open_impatient_pair();
+	send = stall_bob_as_he_sends(in);
+	ft_buf_blank(in);
+	bob->paused = false;
+	AWAIT(send->count);
+	settle();
+	CHECK(ft_buf_check(in, 0, 0));
+}
+
+TEST(peer_death, late_data_misses_the_staging_of_other_transfers)
+{
+	const struct simgpu_control *gpu = need_simulator();
+	struct ft_buf *in = blank(FT_DEVICE, LARGE);
+	struct node *carol;
+	struct op *send, *recv;
+
+	ft_setting("PROTOCOL", "pipeline");
+	open_impatient_pair();
+	carol = open_node(NULL);
+	introduce(alice, carol);
+	stall_bob_as_he_sends(in);
+	progress_for(2);
+
+	/* Bob wakes while carol's data waits in staging for the GPU. */
+	gpu->set(SIMGPU_DELAY_US, 200000);
+	recv = post_trecv(alice, carol, in, 2);
+	send = post_tsend(carol, alice, filled(FT_HOST, LARGE, 2), 2);
+	EXPECT_DONE(send);
+	bob->paused = false;
+	EXPECT_DONE(recv);
+	gpu->set(SIMGPU_DELAY_US, 0);
+	CHECK(ft_buf_check(in, LARGE, 2));
+}
+
+TEST(peer_death, a_send_that_timed_out_delivers_no_later_bytes)
+{
+	struct ft_buf *out = filled(FT_HOST, 8 * LEN, 1);
+	struct ft_buf *in = blank(FT_HOST, 8 * LEN);
+	struct op *send, *recv;
+
+	open_impatient_pair();
+	send = post_tsend(alice, bob, out, 1);
+	await_unexpected(bob, 1);
+	recv = post_trecv(bob, alice, in, 1);
+	progress();
+	bob->paused = true;
+	EXPECT_END(send, FI_ETIMEDOUT);
+	ft_buf_fill(out, 2);
+	bob->paused = false;
+	AWAIT(recv->count);
+	CHECK(recv->done.err || ft_buf_check(in, in->len, 1));
+}
+
+TEST(peer_death, peers_that_time_out_leave_staging_for_the_rest)
+{
+	struct ft_buf *in = blank(FT_DEVICE, LEN), *out = blank(FT_DEVICE, LEN);
+
+	ft_setting("STAGING_SIZE", "512K");
+	open_impatient_pair();
+	for (uint64_t tag = 1; tag <= 4; tag++) {
+		struct node *sleeper = open_node(NULL);
+
+		introduce(alice, sleeper);
+		post_tsend(sleeper, alice, out, tag);
+		await_unexpected(alice, tag);
+		sleeper->paused = true;
+		post_trecv(alice, sleeper, in, tag);
+	}
+	progress_for(2);
+	TRANSFER(bob, alice, FT_DEVICE, FT_DEVICE, LARGE, PATH_PIPELINE);
+}
+
+static void stall_after_the_match(struct node *stalled)
+{
+	struct ft_buf *out = blank(FT_DEVICE, 4 * FT_MIB);
+
+	introduce(alice, stalled);
+	post_tsend(alice, stalled, out, 1);
+	await_unexpected(stalled, 1);
+	post_trecv(stalled, alice, blank(FT_HOST, out->len), 1);
+	stalled->paused = true;
+	settle();
+}
+
+TEST(stalled_peers, that_hold_all_staging_do_not_stop_the_others)
+{
+	allow_same_node();
+	ft_setting("STAGING_SIZE", "512K");
+	open_pair(NULL);
+	introduce(alice, bob);
+	for (int i = 0; i < 3; i++)
+		stall_after_the_match(open_node(NULL));
+	TRANSFER(alice, bob, FT_DEVICE, FT_HOST, FT_MIB, PATH_PIPELINE);
+}
+
+TEST(stalled_peers, a_mapped_receive_fails_once_its_sender_has_closed)
+{
+	struct ft_buf *out = filled(FT_DEVICE, LARGE, 1);
+
+	allow_same_node();
+	open_pair(NULL);
+	introduce(alice, bob);
+	post_tsend(alice, bob, out, 1);
+	await_unexpected(bob, 1);
+	close_node(alice);
+	ft_buf_fill(out, 2);
+	EXPECT_END(post_trecv(bob, NULL, blank(FT_DEVICE, LARGE), 1),
+		   ANY_ERROR);
 }

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
+#include <limits.h>
 #include <stdlib.h>
 #include <rdma/fi_errno.h>
 
@@ -95,8 +96,12 @@ static unsigned int kernel_threshold(const struct gpupipe_lane *lane)
 {
 	if (lane->direction == GPUPIPE_ON_DEVICE)
 		return KERNEL_ON_DEVICE;
-	return gpupipe_gpu_takes_turns(lane->gpu) ? KERNEL_WORTH_A_TURN
-						  : KERNEL_OVER_PCIE;
+	if (!gpupipe_gpu_takes_turns(lane->gpu))
+		return KERNEL_OVER_PCIE;
+	/* While only receivers launch kernels, a one-way stream pays for no
+	 * turn. */
+	return lane->direction == GPUPIPE_TO_DEVICE ? KERNEL_WORTH_A_TURN
+						    : UINT_MAX;
 }
 
 /* Returns whether the kernel has taken every piece that it can reach. */

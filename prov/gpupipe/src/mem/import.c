@@ -65,7 +65,7 @@ static void make_room(size_t bytes)
 }
 
 /* Finds or adds an entry, and makes us a user. A new one has no base. */
-static int get(const struct gpupipe_import_key *key,
+static int get(const struct gpupipe_import_key *key, uint32_t owner_pid,
 	       struct gpupipe_import **found)
 {
 	struct gpupipe_import *import;
@@ -81,6 +81,7 @@ static int get(const struct gpupipe_import_key *key,
 		if (!import)
 			return -FI_ENOSPC;
 		import->key = *key;
+		import->owner_pid = owner_pid;
 		HASH_ADD(hh, cache.table, key, sizeof(*key), import);
 		if (!gpupipe_hash_added(import)) {
 			free(import);
@@ -124,7 +125,7 @@ int gpupipe_import_device(const struct gpupipe_identity *owner, uint64_t id,
 	int ret;
 
 	pthread_mutex_lock(&cache.lock);
-	ret = get(&key, import);
+	ret = get(&key, owner->pid, import);
 	if (!ret && !(*import)->base &&
 	    (ret = map_device(*import, handle, size, cache_size)))
 		drop(*import);
@@ -169,7 +170,7 @@ int gpupipe_import_host(const struct gpupipe_identity *owner, uint64_t inode,
 	int ret;
 
 	pthread_mutex_lock(&cache.lock);
-	ret = get(&key, &import);
+	ret = get(&key, owner->pid, &import);
 	if (!ret && !import->base && (ret = map_host(import, owner->pid, fd)))
 		drop(import);
 	if (!ret && gpu)
@@ -214,6 +215,27 @@ void gpupipe_imports_revoke(uint64_t process, uint64_t id)
 			give_up(import);
 	}
 	pthread_mutex_unlock(&cache.lock);
+}
+
+/* An owner that is killed revokes nothing, and our mapping keeps its memory. */
+void gpupipe_imports_sweep(void)
+{
+	const struct gpupipe_import *import;
+	struct gpupipe_identity owner = {0};
+
+	pthread_mutex_lock(&cache.lock);
+	import = cache.table;
+	if (import) {
+		uint64_t skip = gpupipe_random() % HASH_COUNT(cache.table);
+
+		while (skip--)
+			import = import->hh.next;
+		owner.process = import->key.process;
+		owner.pid = import->owner_pid;
+	}
+	pthread_mutex_unlock(&cache.lock);
+	if (gpupipe_process_gone(owner.pid))
+		gpupipe_imports_revoke(owner.process, 0);
 }
 
 bool gpupipe_imports_untidy(void)

@@ -25,6 +25,7 @@ struct gpupipe_import {
 		/* Zeroed for host memory. */
 		struct gpupipe_context context;
 	} key;
+	uint32_t owner_pid;
 	char *base;
 	size_t size;
 	struct gpupipe_pin pin;
@@ -63,6 +64,9 @@ void gpupipe_import_put(struct gpupipe_import *import, bool uncached);
 /* Marks one allocation of a process for closing or, with id 0, all it shares.
  */
 void gpupipe_imports_revoke(uint64_t process, uint64_t id);
+
+/* Looks at one owner, and revokes all that it shares if it has ended. */
+void gpupipe_imports_sweep(void);
 
 bool gpupipe_imports_untidy(void);
 

@@ -283,6 +283,7 @@ static int receive(struct gpupipe_transport *transport,
 		return ret;
 
 	peer->silent_ticks = peer->refused_ticks = 0;
+	peer->last_heard = transport->domain->now;
 	if (header->seq != peer->rx_seq)
 		return seq_distance(peer->rx_seq, header->seq) > 0
 			       ? hold_early(peer, header, cursor)

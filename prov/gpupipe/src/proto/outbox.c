@@ -8,21 +8,28 @@
 #define BURST_BYTES (2 * GPUPIPE_KIB)
 
 /* A request that only waits to see its answer leave has its data already. */
-static void release_waiters(struct gpupipe_packet *packet, int err)
+static void fail_waiters(struct gpupipe_packet *packet, int err)
 {
-	while (!gpupipe_list_empty(&packet->waiters)) {
-		struct gpupipe_request *waiter = gpupipe_list_pop(
-			&packet->waiters, struct gpupipe_request, link);
+	struct gpupipe_request *waiter;
 
-		if (err && !waiter->answer_id)
+	gpupipe_list_foreach(&packet->waiters, waiter, link) {
+		if (!waiter->answer_id)
 			gpupipe_request_fail(waiter, err);
-		gpupipe_request_release(waiter);
 	}
+}
+
+static void release_waiters(struct gpupipe_packet *packet)
+{
+	while (!gpupipe_list_empty(&packet->waiters))
+		gpupipe_request_release(gpupipe_list_pop(
+			&packet->waiters, struct gpupipe_request, link));
 }
 
 static void retire(struct gpupipe_packet *packet, int err)
 {
-	release_waiters(packet, err);
+	if (err)
+		fail_waiters(packet, err);
+	release_waiters(packet);
 	packet->dropped = true;
 	if (!packet->filling)
 		gpupipe_packet_put(&packet->peer->transport->packets, packet);
@@ -339,6 +346,24 @@ void gpupipe_outbox_abandon(struct gpupipe_peer *peer, int err)
 
 		packet->dropped = true;
 		packet->channel->packets_in_core--;
-		release_waiters(packet, err);
+		packet->limbo_ticks = 0;
+		fail_waiters(packet, err);
+		if (packet->tail.iov_len)
+			gpupipe_list_append(&peer->transport->lent_packets,
+					    &packet->link);
+		else
+			release_waiters(packet);
+	}
+}
+
+void gpupipe_outbox_expire(struct gpupipe_transport *transport, bool all)
+{
+	struct gpupipe_packet *packet;
+
+	gpupipe_list_foreach_safe(&transport->lent_packets, packet, link) {
+		if (!all && ++packet->limbo_ticks <= GPUPIPE_LIMBO_TICKS)
+			continue;
+		gpupipe_list_remove(&packet->link);
+		release_waiters(packet);
 	}
 }

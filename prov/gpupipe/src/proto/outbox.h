@@ -81,4 +81,7 @@ void gpupipe_outbox_drop(struct gpupipe_peer *peer, int err);
 /* Stops waiting for packets that the core may never give back. */
 void gpupipe_outbox_abandon(struct gpupipe_peer *peer, int err);
 
+/* At each tick: ends the sends that have waited long enough for a tail. */
+void gpupipe_outbox_expire(struct gpupipe_transport *transport, bool all);
+
 #endif

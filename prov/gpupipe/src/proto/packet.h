@@ -44,6 +44,7 @@ struct gpupipe_packet {
 	 */
 	bool dropped;
 
+	uint8_t limbo_ticks;
 	uint16_t epoch;
 	struct gpupipe_channel *channel;
 	struct gpupipe_core_op op;

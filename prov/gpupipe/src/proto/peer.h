@@ -99,6 +99,7 @@ struct gpupipe_peer {
 	unsigned int device_sends;
 	unsigned int burst;
 	unsigned int last_burst;
+	uint64_t last_heard;
 	/* Small sends to go eagerly, since it did not map the last one. */
 	unsigned int map_backoff;
 	const struct gpupipe_gpu *told_gpu;
@@ -126,6 +127,8 @@ struct gpupipe_peer {
 	/* A packet for it was lost, and it has not answered since. */
 	bool suspect;
 	bool dead;
+	/* Dead by its silence alone, so it may wake and use what it was lent.
+	 */
 	/* Set if no packet can ever reach it: why. */
 	int hopeless;
 

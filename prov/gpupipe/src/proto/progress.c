@@ -13,7 +13,9 @@
 #include "proto/xfer/chunk.h"
 #include "proto/xfer/flush.h"
 
-/* Polling sockets takes a system call, which would double shm's latency. */
+/* Polling sockets takes a system call, which delays news from shm or the GPU.
+ */
+#define SMALL_COPY_TIME (10 * GPUPIPE_USEC)
 #define RECENTLY GPUPIPE_MSEC
 #define IDLE_SOCKET_POLL (20 * GPUPIPE_USEC)
 /* While a connection is being made, each retry may cost the core a new attempt.
@@ -25,12 +27,18 @@
 
 static bool may_skip(const struct gpupipe_channel *channel, uint64_t now)
 {
+	const struct gpupipe_transport *transport = channel->transport;
 	const struct gpupipe_channel *local =
-		channel->transport->channels[GPUPIPE_SLOT_LOCAL];
+		transport->channels[GPUPIPE_SLOT_LOCAL];
+	uint64_t since_poll = now - channel->last_poll;
 
-	return local && local != channel && !channel->rail.nic->does_dma &&
-	       !channel->packets_in_core && !channel->load &&
-	       now - channel->last_poll < IDLE_SOCKET_POLL &&
+	if (!channel->rail.nic->is_tcp || channel->packets_in_core ||
+	    channel->load)
+		return false;
+	if (since_poll < SMALL_COPY_TIME &&
+	    gpupipe_copier_busy(transport->domain->copier))
+		return true;
+	return local && since_poll < IDLE_SOCKET_POLL &&
 	       now - channel->last_busy > RECENTLY &&
 	       now - local->last_busy < RECENTLY;
 }
@@ -114,8 +122,10 @@ static void tick(struct gpupipe_domain *domain)
 	struct gpupipe_transport *transport;
 
 	domain->next_tick = domain->now + GPUPIPE_TICK;
+	gpupipe_imports_sweep();
 	gpupipe_list_foreach(&domain->transports, transport, link) {
 		gpupipe_liveness_tick(transport);
+		gpupipe_outbox_expire(transport, false);
 		gpupipe_chunks_expire(transport, false);
 		gpupipe_chunks_relieve(transport);
 		gpupipe_exports_sweep(&transport->exports);

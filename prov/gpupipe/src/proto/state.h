@@ -12,6 +12,9 @@
 #include "proto/transport.h"
 #include "util/identity.h"
 
+/* How long the core gets to give back memory that was for a lost peer. */
+#define GPUPIPE_LIMBO_TICKS 4
+
 #define GPUPIPE_SLOT_BIT(slot) (1U << (slot))
 
 /* A rail, as a transport uses it. */
@@ -83,6 +86,8 @@ struct gpupipe_transport {
 	/* Chunks of failed transfers that the core or a peer may still touch.
 	 */
 	struct gpupipe_list limbo;
+	/* Likewise, abandoned packets whose tail the core may still read. */
+	struct gpupipe_list lent_packets;
 	/* Bytes per second that large staged transfers have reached. */
 	uint64_t wire_rate;
 
@@ -120,6 +125,17 @@ static inline bool gpupipe_allows_ipc(const struct gpupipe_settings *settings)
 {
 	return settings->ipc && (gpupipe_allows_local(settings) ||
 				 settings->protocol == GPUPIPE_PROTOCOL_IPC);
+}
+
+/*
+ * A core in software finishes what it has begun, even with a closed key, and
+ * a peer that has timed out may yet give it the chance.
+ */
+static inline bool
+gpupipe_may_lend_buffers(const struct gpupipe_transport *transport)
+{
+	return transport->domain->nic->does_dma ||
+	       gpupipe_settings_of(transport)->peer_timeout == 0;
 }
 
 static inline void gpupipe_fell_back(struct gpupipe_transport *transport,

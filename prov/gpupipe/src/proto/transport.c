@@ -28,10 +28,11 @@ static void init(struct gpupipe_transport *transport)
 	const struct gpupipe_settings *settings =
 		gpupipe_settings_of(transport);
 	struct gpupipe_list *lists[] = {
-		&transport->link,	&transport->ready,
-		&transport->watched,	&transport->throttled,
-		&transport->knocking,	&transport->parked,
-		&transport->absorbable, &transport->limbo,
+		&transport->link,	  &transport->ready,
+		&transport->watched,	  &transport->throttled,
+		&transport->knocking,	  &transport->parked,
+		&transport->absorbable,	  &transport->limbo,
+		&transport->lent_packets,
 	};
 
 	for (size_t i = 0; i < sizeof(lists) / sizeof(void *); i++)
@@ -125,6 +126,7 @@ static void quiesce(struct gpupipe_transport *transport)
 	gpupipe_rails_close(transport);
 	gpupipe_flush_cleanup(transport);
 	for_each_peer(transport, drop_packets);
+	gpupipe_outbox_expire(transport, true);
 	gpupipe_chunks_expire(transport, true);
 	gpupipe_copier_wait(copier, NULL);
 	for_each_peer(transport, drop_arrivals);

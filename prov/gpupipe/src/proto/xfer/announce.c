@@ -5,8 +5,11 @@
 #include "proto/xfer/offer.h"
 #include "proto/xfer/source.h"
 
-/* Shorter bursts of tiny messages gain nothing from being announced. */
+/* Where a device copy takes a turn, shorter bursts of tiny messages gain
+ * nothing. */
 #define BURST_MIN 8
+/* A peer that has just written to us is polling, and will answer at once. */
+#define POLLING_TIME (500 * GPUPIPE_USEC)
 
 static bool mappable(const struct gpupipe_request *request)
 {
@@ -23,8 +26,14 @@ bool gpupipe_announce_pays(const struct gpupipe_request *request,
 	struct gpupipe_peer *peer = request->peer;
 	struct gpupipe_situation situation;
 
-	if (!peer->ipc || !mappable(request) ||
-	    (burst < BURST_MIN && request->buffer.len <= GPUPIPE_OP_INJECT_MAX))
+	if (!peer->ipc || !mappable(request))
+		return false;
+	if (burst < BURST_MIN && request->buffer.len <= GPUPIPE_OP_INJECT_MAX &&
+	    (!peer->has_gpu || gpupipe_gpu_takes_turns(gpu)))
+		return false;
+	/* Unlike an eager send, it cannot end without the peer. */
+	if (peer->device_sends < BURST_MIN &&
+	    gpupipe_now() - peer->last_heard > POLLING_TIME)
 		return false;
 	if (peer->map_backoff) {
 		peer->map_backoff--;

@@ -5,8 +5,6 @@
 
 #define LABEL_INDEX_BITS 20
 #define LABEL_INDEX_MASK ((1U << LABEL_INDEX_BITS) - 1)
-/* How long the core gets to give back a chunk of a lost peer's. */
-#define LIMBO_TICKS 4
 #define STALLED_TICKS 8
 /* Enough to keep any wire busy, and little enough to stay in cache. */
 #define SHARE_MIN (4 * GPUPIPE_MIB)
@@ -402,8 +400,12 @@ void gpupipe_chunk_abandon(struct gpupipe_chunk *chunk)
 
 static bool may_reuse(const struct gpupipe_chunk *chunk)
 {
-	return chunk->state != GPUPIPE_CHUNK_IN_CORE &&
-	       chunk->releases != chunk->peer->releases;
+	const struct gpupipe_peer *peer = chunk->peer;
+
+	if (chunk->state == GPUPIPE_CHUNK_IN_CORE)
+		return false;
+	return chunk->releases != peer->releases ||
+	       (peer->local && gpupipe_process_gone(peer->identity.pid));
 }
 
 void gpupipe_chunks_expire(struct gpupipe_transport *transport, bool all)
@@ -413,7 +415,7 @@ void gpupipe_chunks_expire(struct gpupipe_transport *transport, bool all)
 	gpupipe_list_foreach_safe(&transport->limbo, chunk, wait_link) {
 		struct gpupipe_xfer *xfer = chunk->xfer;
 
-		if (!all && ++chunk->limbo_ticks <= LIMBO_TICKS)
+		if (!all && ++chunk->limbo_ticks <= GPUPIPE_LIMBO_TICKS)
 			continue;
 		if (all || may_reuse(chunk))
 			gpupipe_chunk_put(chunk);

@@ -120,6 +120,10 @@ static int inject(const struct emission *out)
 	return ret;
 }
 
+/*
+ * After a time-out the core may yet send a tail, from a buffer that has been
+ * reused, and the peer would take it for the message.
+ */
 static bool goes_as_tail(const struct emission *out)
 {
 	const struct gpupipe_peer *peer = out->request->peer;
@@ -128,6 +132,7 @@ static bool goes_as_tail(const struct emission *out)
 	       out->buffers == &out->request->buffer &&
 	       out->buffers->count == 1 && !out->request->serves &&
 	       !peer->data_count &&
+	       out->request->domain->settings.peer_timeout == 0 &&
 	       gpupipe_peer_channel(peer)->rail.nic->gathers;
 }
 

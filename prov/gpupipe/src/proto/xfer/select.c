@@ -169,7 +169,7 @@ size_t gpupipe_chunk_max(enum gpupipe_route route, uint64_t wire_rate)
 	/* On a slow wire, small chunks win by staying in cache. */
 	return power_of_two_below(gpupipe_min(
 		gpupipe_max(wire_rate / CHUNK_RATE_MAX, GPUPIPE_MIB),
-		4 * GPUPIPE_MIB));
+		2 * GPUPIPE_MIB));
 }
 
 /*

@@ -43,7 +43,7 @@ bool gpupipe_xfer_reachable(struct gpupipe_xfer *xfer)
 	const struct gpupipe_buffer *buffer = &xfer->request->buffer;
 	struct gpupipe_transport *transport = xfer->peer->transport;
 
-	if (buffer->count != 1)
+	if (buffer->count != 1 || !gpupipe_may_lend_buffers(transport))
 		return false;
 	if (!xfer->gpu)
 		return true;
