@@ -50,6 +50,9 @@ TEST(bursts, a_kernel_copies_them_between_hosts)
 
 	fork_ranks(2);
 	me = open_ranks(NULL);
+	/* Senders that share their GPU launch none. */
+	if (simulator())
+		ft_cuda_use(ranks.rank);
 	CHECK_GE(kernels_after_bursts(me), me == alice && simulator());
 }
 

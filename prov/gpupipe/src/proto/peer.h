@@ -127,8 +127,7 @@ struct gpupipe_peer {
 	/* A packet for it was lost, and it has not answered since. */
 	bool suspect;
 	bool dead;
-	/* Dead by its silence alone, so it may wake and use what it was lent.
-	 */
+
 	/* Set if no packet can ever reach it: why. */
 	int hopeless;
 
