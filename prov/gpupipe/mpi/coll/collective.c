@@ -83,6 +83,8 @@ static bool get_ready(struct gpupipe_plan *plan)
 	if (plan->used[GPUPIPE_SEND] && plan->used[GPUPIPE_RECV] &&
 	    operand[GPUPIPE_SEND].addr == operand[GPUPIPE_RECV].addr)
 		return false;
+	if (gpupipe_gpu_catch_up(plan->gpu))
+		return false;
 
 	if (plan->call->entry->form->algorithm == GPUPIPE_REDUCE)
 		return gpupipe_reduce_prepare(plan);

@@ -4,6 +4,7 @@
 
 #include "mpi/gpu/context.h"
 #include "mpi/util/fault.h"
+#include "mpi/util/options.h"
 
 #define DEVICES_MAX 64
 
@@ -142,14 +143,17 @@ static void swap_capture_mode(struct gpupipe_gpu *gpu)
 
 int gpupipe_gpu_enter(struct gpupipe_gpu *gpu)
 {
+	unsigned int flags = gpupipe_options()->follow_default
+				     ? CU_STREAM_DEFAULT
+				     : CU_STREAM_NON_BLOCKING;
+
 	if (CUDA(cuCtxPushCurrent, gpu->context))
 		return -1;
 
 	pthread_mutex_lock(&gpu->lock);
 	gpu->capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
 	swap_capture_mode(gpu);
-	if (gpu->stream ||
-	    !CUDA(cuStreamCreate, &gpu->stream, CU_STREAM_NON_BLOCKING))
+	if (gpu->stream || !CUDA(cuStreamCreate, &gpu->stream, flags))
 		return 0;
 
 	gpu->stream = NULL;
@@ -179,6 +183,22 @@ int gpupipe_gpu_leave(struct gpupipe_gpu *gpu, int ret)
 	ret |= gpupipe_gpu_wait(gpu);
 	gpupipe_gpu_leave_running(gpu);
 	return ret ? -1 : 0;
+}
+
+/* To use the default stream itself would spoil another thread's capture. */
+int gpupipe_gpu_catch_up(struct gpupipe_gpu *gpu)
+{
+	if (!gpupipe_options()->follow_default)
+		return 0;
+	if (gpupipe_gpu_enter(gpu))
+		return -1;
+	if (!gpu->caught_up &&
+	    CUDA(cuEventCreate, &gpu->caught_up, CU_EVENT_DISABLE_TIMING))
+		return gpupipe_gpu_leave(gpu, -1);
+
+	gpu->busy = true;
+	return gpupipe_gpu_leave(
+		gpu, CUDA(cuEventRecord, gpu->caught_up, gpu->stream));
 }
 
 int gpupipe_gpu_copy(struct gpupipe_gpu *gpu, void *to, const void *from,

@@ -30,6 +30,7 @@ struct gpupipe_gpu {
 
 	/* The rest is made on first use, with the GPU entered. */
 	CUstream stream;
+	CUevent caught_up;
 	bool busy;
 	CUstreamCaptureMode capture_mode;
 	char *host_area, *device_area; /* for gpu/copy.c */
@@ -60,6 +61,12 @@ int gpupipe_gpu_enter(struct gpupipe_gpu *gpu);
 /* Waits for our work, and restores the caller's context. Passes `ret` on. */
 int gpupipe_gpu_leave(struct gpupipe_gpu *gpu, int ret);
 void gpupipe_gpu_leave_running(struct gpupipe_gpu *gpu);
+
+/*
+ * Waits for the default stream, as our own copies do, before the MPI is given
+ * device memory. Programs lean on that order, which a blocking copy gives them.
+ */
+int gpupipe_gpu_catch_up(struct gpupipe_gpu *gpu);
 
 /* These need the GPU entered. */
 int gpupipe_gpu_wait(struct gpupipe_gpu *gpu);

@@ -89,7 +89,8 @@ enum gpupipe_timing {
 	GPUPIPE_BLOCKING,
 	GPUPIPE_NONBLOCKING,
 	GPUPIPE_PERSISTENT,
-	GPUPIPE_EPOCH, /* ends at a window's synchronisation, or a file's end call */
+	GPUPIPE_EPOCH, /* ends at a window's synchronisation, or a file's end
+			  call */
 };
 
 struct gpupipe_call;

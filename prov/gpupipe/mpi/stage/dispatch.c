@@ -9,16 +9,18 @@
 #include "mpi/util/options.h"
 #include "mpi/util/stats.h"
 
-/* The buffers that the MPI must not be given. */
-struct unsafe {
+struct findings {
 	struct gpupipe_access access[GPUPIPE_SLOTS];
-	const void *on_device[GPUPIPE_SLOTS];
+	/* Within each buffer that the MPI must not be given. */
+	const void *unsafe[GPUPIPE_SLOTS];
+	/* Within one that it gets once the default stream has caught up. */
+	const void *follows;
 };
 
 static const void *check_buffer(struct gpupipe_call *call,
-				enum gpupipe_slot slot,
-				struct gpupipe_access *access)
+				enum gpupipe_slot slot, struct findings *found)
 {
+	struct gpupipe_access *access = &found->access[slot];
 	const void *on_device;
 
 	if (!gpupipe_call_access(call, slot, access))
@@ -27,41 +29,59 @@ static const void *check_buffer(struct gpupipe_call *call,
 	    call->operand[slot].peer == MPI_PROC_NULL &&
 	    (call->entry->form->use[slot].passes || call->partitions))
 		return NULL;
-	if (gpupipe_pass_as_is(call, access))
-		return NULL;
 
-	on_device = gpupipe_shadow_needed(call, access);
-	if (!on_device || !gpupipe_call_bytes(call, access) ||
-	    gpupipe_pass_as_bytes(call, access))
-		return NULL;
-	return on_device;
+	if (!gpupipe_pass_as_is(call, access)) {
+		on_device = gpupipe_shadow_needed(call, access);
+		if (!on_device || !gpupipe_call_bytes(call, access))
+			return NULL;
+		if (!gpupipe_pass_as_bytes(call, access))
+			return on_device;
+	}
+	if (!found->follows)
+		found->follows = gpupipe_pass_must_follow(call, access);
+	return NULL;
 }
 
-static bool find_unsafe(struct gpupipe_call *call, struct unsafe *unsafe)
+static bool find_unsafe(struct gpupipe_call *call, struct findings *found)
 {
 	bool any = false;
 
+	found->follows = NULL;
 	for (int slot = 0; slot < GPUPIPE_SLOTS; slot++) {
-		unsafe->on_device[slot] =
-			check_buffer(call, slot, &unsafe->access[slot]);
-		any |= unsafe->on_device[slot] != NULL;
+		found->unsafe[slot] = check_buffer(call, slot, found);
+		any |= found->unsafe[slot] != NULL;
 	}
 	return any;
 }
 
-static int make_safe(struct gpupipe_call *call, const struct unsafe *unsafe,
+static int catch_up(const void *on_device)
+{
+	struct gpupipe_gpu *gpu;
+
+	if (!on_device)
+		return 0;
+	gpu = gpupipe_gpu_of(on_device);
+	return gpu ? gpupipe_gpu_catch_up(gpu) : -1;
+}
+
+static const void *either(const void *const *addr)
+{
+	return addr[GPUPIPE_SEND] ? addr[GPUPIPE_SEND] : addr[GPUPIPE_RECV];
+}
+
+static int make_safe(struct gpupipe_call *call, const struct findings *found,
 		     struct gpupipe_job *job)
 {
 	int passes = gpupipe_pass_but_own_block(call, job);
 
 	if (passes)
-		return passes < 0 ? -1 : 0;
+		return passes < 0 ? -1 : catch_up(either(found->unsafe));
 
 	for (int slot = 0; slot < GPUPIPE_SLOTS; slot++) {
-		if (unsafe->on_device[slot] &&
+		if (found->unsafe[slot] &&
 		    gpupipe_shadow_init(&job->shadows[slot], call,
-					&unsafe->access[slot],
-					unsafe->on_device[slot]))
+					&found->access[slot],
+					found->unsafe[slot]))
 			return -1;
 	}
 	gpupipe_stat_add(GPUPIPE_STAT_STAGED_CALLS, 1);
@@ -131,17 +151,21 @@ static int check_allowed(const struct gpupipe_call *call)
 static int stage(struct gpupipe_call *call)
 {
 	struct gpupipe_job *job;
-	struct unsafe unsafe;
+	struct findings found;
+	bool unsafe;
 
 	if (call->message)
 		gpupipe_pass_forget_message(call);
-	if (!find_unsafe(call, &unsafe))
+	unsafe = find_unsafe(call, &found);
+	if (catch_up(found.follows))
+		return gpupipe_call_raise(call);
+	if (!unsafe)
 		return call->entry->invoke(call);
 
 	job = check_allowed(call) ? NULL : gpupipe_job_open(call);
 	if (!job)
 		return gpupipe_call_raise(call);
-	if (make_safe(call, &unsafe, job)) {
+	if (make_safe(call, &found, job)) {
 		gpupipe_job_close(job);
 		return gpupipe_call_raise(call);
 	}

@@ -157,6 +157,19 @@ bool gpupipe_pass_as_bytes(struct gpupipe_call *call,
 	return true;
 }
 
+const void *gpupipe_pass_must_follow(const struct gpupipe_call *call,
+				     const struct gpupipe_access *access)
+{
+	enum gpupipe_scope scope = call->entry->form->scope;
+
+	if (call->entry->timing == GPUPIPE_PERSISTENT ||
+	    scope == GPUPIPE_WINDOW ||
+	    (scope == GPUPIPE_PAIR &&
+	     !is_self(call->comm, call->operand[access->slot].peer)))
+		return NULL;
+	return gpupipe_shadow_needed(call, access);
+}
+
 static int copy_own_block(const struct gpupipe_call *call,
 			  const struct gpupipe_access access[2])
 {

@@ -16,6 +16,13 @@ bool gpupipe_pass_as_bytes(struct gpupipe_call *call,
 			   const struct gpupipe_access *access);
 
 /*
+ * For a buffer that passes: one of its bytes on a device, if the call must
+ * follow the default stream. A transfer with one other rank need not.
+ */
+const void *gpupipe_pass_must_follow(const struct gpupipe_call *call,
+				     const struct gpupipe_access *access);
+
+/*
  * Copies the block that a rank sends itself, and takes it out of the call, if
  * the rest can then pass. Returns 1 if so, and gives the job the new counts.
  */

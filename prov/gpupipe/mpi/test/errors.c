@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "scenario.h"
 #include "simgpu/simgpu.h"
@@ -167,6 +168,40 @@ static void context_restored(void)
 	FT_CU(cuCtxSetCurrent(before));
 }
 
+static void CUDA_CB dawdle(void *unused)
+{
+	usleep(20000);
+}
+
+/* On the device, the default stream has yet to fill it. */
+static void *filled_late(size_t len)
+{
+	char *data = world.all_on_device ? buffer(len) : host_buffer(len);
+
+	if (!world.all_on_device)
+		return memset(data, world.rank + 1, len);
+	FT_CU(cuLaunchHostFunc(CU_STREAM_LEGACY, dawdle, NULL));
+	FT_CU(cuMemsetD8Async((CUdeviceptr) data, world.rank + 1, len,
+			      CU_STREAM_LEGACY));
+	return data;
+}
+
+static void default_stream(void)
+{
+	for (int len = 8; len <= (int) LARGE; len *= LARGE / 8) {
+		size_t all = (size_t) len * world.size;
+		void *recv = buffer(all);
+
+		MUST(MPI_Sendrecv(filled_late(len), len, MPI_BYTE, 0, 0, recv,
+				  len, MPI_BYTE, 0, 0, MPI_COMM_SELF,
+				  MPI_STATUS_IGNORE));
+		note_bytes(recv, len);
+		MUST(MPI_Allgather(filled_late(len), len, MPI_BYTE, recv, len,
+				   MPI_BYTE, world.comm));
+		MUST(MPI_Bcast(filled_late(len), len, MPI_BYTE, 0, world.comm));
+	}
+}
+
 const struct scenario error_scenarios[] = {
 	{.name = "host only", .run = host_only, .device_only = true},
 	{.name = "queries", .run = queries, .device_only = true},
@@ -177,5 +212,6 @@ const struct scenario error_scenarios[] = {
 	{.name = "failing driver", .run = failing_driver, .device_only = true},
 	{.name = "one rank without scratch", .run = one_rank_cannot},
 	{.name = "context", .run = context_restored, .device_only = true},
+	{.name = "default stream", .run = default_stream},
 	{0},
 };

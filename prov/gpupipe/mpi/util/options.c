@@ -13,6 +13,7 @@
 #define VALUE_MAX 4096
 
 static struct gpupipe_options options = {
+	.follow_default = true,
 	.staging_size = 64 << 20,
 	.device_block = 32 << 10,
 };
@@ -62,6 +63,14 @@ static void read_passthrough(const char *name)
 		reject(name, "auto, on or off");
 }
 
+static void read_bool(const char *name, bool *value)
+{
+	const char *text = value_of(name);
+
+	if (*text && !gpupipe_parse_bool(text, value))
+		reject(name, "on or off");
+}
+
 static void read_size(const char *name, size_t *size)
 {
 	const char *text = value_of(name);
@@ -78,6 +87,7 @@ static void read_options(void)
 
 	options.intel_mpi = gpupipe_real_has("I_MPI_Check_image_status");
 	read_passthrough(PREFIX "PASSTHROUGH");
+	read_bool(PREFIX "FOLLOW_DEFAULT_STREAM", &options.follow_default);
 	read_size(PREFIX "STAGING_SIZE", &options.staging_size);
 	read_size(PREFIX "DEVICE_BLOCK", &options.device_block);
 	stats = value_of(PREFIX "STATS");

@@ -13,6 +13,8 @@ struct gpupipe_options {
 	bool passthrough;
 	/* It has the ABI of MPICH, but touches more buffers. */
 	bool intel_mpi;
+	/* Our work on a GPU follows that of its default stream. */
+	bool follow_default;
 	size_t staging_size;
 	/* From this many bytes for each peer, collectives stay on the GPU. */
 	size_t device_block;
