@@ -140,7 +140,7 @@ TEST(cost, c25_one_pointer_query_per_buffer_and_none_with_a_descriptor)
 		CHECK_LE(pointer_queries() - before, 2);
 
 		before = pointer_queries();
-		SEND(alice, bob, out, .desc = out_desc);
+		EXPECT_DONE(SEND(alice, bob, out, .desc = out_desc));
 		EXPECT_DONE(RECV(bob, alice, in, .desc = in_desc));
 		CHECK_EQ(pointer_queries() - before, 0);
 	}

@@ -66,7 +66,9 @@ TEST(local_rail, one_rail_at_either_end_keeps_all_on_the_core)
 		 network_path(FT_DEVICE, FT_DEVICE));
 	TRANSFER(bob, alice, FT_DEVICE, FT_DEVICE, BIG,
 		 network_path(FT_DEVICE, FT_DEVICE));
-	CHECK_GE(core_bytes(me), BIG);
+	CHECK_GE(ft_env("FT_GPUDIRECT", NULL) ? ft_stat(me->ep, "rails.1.bytes")
+					      : core_bytes(me),
+		 BIG);
 }
 
 /* The first messages go by the core, and later ones could overtake them. */

@@ -137,7 +137,11 @@ void gpupipe_rail_close(struct gpupipe_rail *rail)
 
 int gpupipe_rail_getname(struct gpupipe_rail *rail, void *name, size_t *len)
 {
-	return fi_getname(&rail->ep->fid, name, len);
+	size_t room = *len;
+	int ret = fi_getname(&rail->ep->fid, name, len);
+
+	/* verbs cuts a name short without saying so. */
+	return !ret && *len > room ? -FI_ETOOSMALL : ret;
 }
 
 int gpupipe_rail_setname(struct gpupipe_rail *rail, void *name, size_t len)
