@@ -36,12 +36,22 @@ static bool core_is(const struct fi_info *info, const char *name)
 }
 
 /* No attribute gives these sizes; they are the cores' defaults. */
+/* What rxm sends in one piece. No call tells, so we read its setting. */
+static size_t rxm_buffer_size(void)
+{
+	const char *text = getenv("FI_OFI_RXM_BUFFER_SIZE");
+	size_t size = text ? strtoull(text, NULL, 0) : 0;
+
+	return gpupipe_min(gpupipe_max(size, 16 * GPUPIPE_KIB),
+			   64 * GPUPIPE_KIB);
+}
+
 static void learn_sizes(struct gpupipe_nic *nic)
 {
 	const struct fi_info *info = nic->info;
 	bool rxm = strstr(info->fabric_attr->prov_name, "ofi_rxm");
 
-	nic->packet_size = 16 * GPUPIPE_KIB;
+	nic->packet_size = rxm ? rxm_buffer_size() : 16 * GPUPIPE_KIB;
 	nic->eager_size = 128 * GPUPIPE_KIB;
 	if (nic->is_shm)
 		nic->packet_size = nic->eager_size = info->tx_attr->inject_size;
@@ -50,6 +60,8 @@ static void learn_sizes(struct gpupipe_nic *nic)
 	else if (core_is(info, "cxi") ||
 		 (nic->is_tcp && fi_version() < FI_VERSION(1, 18)))
 		nic->eager_size = nic->packet_size;
+	else if (nic->is_tcp) /* rxm's third segment costs more than a grant */
+		nic->eager_size = 2 * nic->packet_size;
 
 	nic->inject_size = info->tx_attr->inject_size;
 	nic->max_msg_size =
