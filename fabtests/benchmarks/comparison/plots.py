@@ -25,15 +25,17 @@ def draw_panel(axes: Any, run: Run, suite: str, test: str) -> None:
         ]
         colours = (colour for name, colour in PEER_COLOURS.items() if name in entrant.name)
         style = {"color": next(colours, "#888888"), "linewidth": 1.2}
-        if entrant.name == OURS:
-            style = {"color": "#d55e00", "linewidth": 2.4, "zorder": 3}
+        if entrant.role == "ours":
+            dashes = "--" if entrant.name == OURS else "-"
+            style = {"color": "#d55e00", "linewidth": 2, "linestyle": dashes, "zorder": 3}
+        label = f"{OURS}, CUDA-aware MPI" if entrant.name == OURS else entrant.name
         if points:
-            axes.plot(list(points), values, "o-", markersize=3, label=entrant.name, **style)
+            axes.plot(list(points), values, marker="o", markersize=3, label=label, **style)
     ticks = [8, 1 << 12, 1 << 20, 1 << 26]
     axes.set(xscale="log", yscale="log", title=SETTINGS[suite], ylabel=AXIS_LABELS[test])
     axes.set_xticks(ticks, [size_name(size) for size in ticks])
     axes.minorticks_off()
-    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_major_formatter("{x:,g}")
     axes.grid(alpha=0.3)
     if axes.lines:
         axes.legend(fontsize=8, frameon=False)
