@@ -9,6 +9,7 @@
 #define LARGE (5 * FT_MIB)
 /* Lets the stream reach what was enqueued; the tests hold either way. */
 #define SETTLE_US 100000
+#define PROMPT_MESSAGES 20UL
 
 static void truncation(struct rig *rig)
 {
@@ -95,6 +96,81 @@ static void close_releases(struct rig *rig)
 	FT_CHECK(ft_ep_close(&rig->ep));
 	rig_finish(rig);
 	REQUIRE(ft_buf_check(&buf, 0, 0));
+}
+
+static void receive_promptly(const struct rig *rig, const struct ft_buf *buf)
+{
+	for (size_t i = 0; i < PROMPT_MESSAGES; i++)
+		plain_send(rig, NULL, 0, 1);
+	plain_send(rig, NULL, 0, 2);
+	plain_receive(rig, NULL, 0, 2);
+	ft_cq_wait(rig->ep.cq, PROMPT_MESSAGES + 2);
+	for (size_t i = 0; i < PROMPT_MESSAGES; i++)
+		rig_receive(rig, buf->ptr, buf->len, 1);
+	rig_finish(rig);
+	ft_cq_wait(rig->ep.cq, PROMPT_MESSAGES);
+}
+
+/* 1 if a receive's kernel is polling, and 2 if the wait is still before it. */
+static uint64_t receive_and_count_queued(const struct rig *rig,
+					 const struct ft_buf *buf)
+{
+	const struct simgpu_control *sim = simgpu_open();
+	struct simgpu_usage usage = {0};
+
+	rig_receive(rig, buf->ptr, buf->len, 3);
+	usleep(SETTLE_US);
+	REQUIRE(ft_cu.cuStreamQuery(rig->stream) == CUDA_ERROR_NOT_READY);
+	if (sim)
+		sim->usage(SIMGPU_ALL_DEVICES, &usage);
+	return usage.queued_ops;
+}
+
+static void cancel_receive(const struct rig *rig, const struct ft_buf *buf)
+{
+	FT_CHECK(fi_cancel(&rig->ep.ep->fid, buf->ptr));
+	rig_finish(rig);
+	expect_completion(rig, FI_ECANCELED, buf->ptr);
+}
+
+/* A busy machine can make any message look late, so this may take tries. */
+static void start_polling(const struct rig *rig, const struct ft_buf *buf)
+{
+	for (double deadline = ft_deadline();; cancel_receive(rig, buf)) {
+		REQUIRE(ft_now() < deadline);
+		receive_promptly(rig, buf);
+		if (receive_and_count_queued(rig, buf) <= 1)
+			return;
+	}
+}
+
+/* After prompt messages a kernel polls for the next, which may never come. */
+static void polling_kernel_is_released(struct rig *rig)
+{
+	struct ft_buf buf, late;
+
+	if (rig->rank == 1)
+		return;
+	rig->peer = rig->self;
+	ft_buf_alloc(&buf, FT_DEVICE, FT_KIB);
+	ft_buf_alloc(&late, FT_HOST, FT_KIB);
+	ft_buf_fill(&late, 4);
+
+	start_polling(rig, &buf);
+	plain_send(rig, late.ptr, late.len, 3);
+	ft_cq_wait(rig->ep.cq, 2);
+	REQUIRE(ft_buf_check(&buf, buf.len, 4));
+	/* One late message ends the polling. */
+	REQUIRE(receive_and_count_queued(rig, &buf) != 1);
+	cancel_receive(rig, &buf);
+
+	start_polling(rig, &buf);
+	cancel_receive(rig, &buf);
+	start_polling(rig, &buf);
+	rig->ranks.progress = NULL;
+	FT_CHECK(ft_ep_close(&rig->ep));
+	rig_finish(rig);
+	REQUIRE(ft_buf_check(&buf, buf.len, 4));
 }
 
 static void close_after_reset(struct rig *rig)
@@ -223,6 +299,7 @@ const struct stream_case failure_cases[] = {
 	{.name = "cancel", .run = cancel},
 	{.name = "dead-peer", .run = dead_peer},
 	{.name = "close", .run = close_releases},
+	{.name = "polling-kernel", .run = polling_kernel_is_released},
 	{.name = "close-after-reset", .run = close_after_reset},
 	{.name = "bad-arguments", .run = bad_arguments},
 	{.name = "bounded", .run = outstanding_work_is_bounded},

@@ -103,6 +103,7 @@ void rig_open(struct rig *rig, bool default_stream)
 		FT_CU(cuStreamCreate(&rig->stream, CU_STREAM_NON_BLOCKING));
 	FT_CHECK(ft_ep_open(&rig->ep, &opts));
 	ft_ranks_connect(&rig->ranks, &rig->ep, addrs);
+	rig->self = addrs[rig->rank];
 	rig->peer = addrs[!rig->rank];
 	FT_CHECK(fi_open_ops(&rig->ep.ep->fid, FI_GPUPIPE_STREAM_OPS, 0,
 			     (void **) &rig->ops, NULL));

@@ -19,7 +19,7 @@ struct rig {
 	struct ft_ranks ranks;
 	int rank;
 	struct ft_ep ep;
-	fi_addr_t peer;
+	fi_addr_t self, peer;
 	CUstream stream;
 	struct fi_gpupipe_ops_stream *ops;
 	struct fi_gpupipe_stream *attached;

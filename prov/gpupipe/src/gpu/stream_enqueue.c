@@ -11,8 +11,12 @@
 #define MAX_THREADS 512
 /* Enough loads in flight to fill PCIe, and little taken from other streams. */
 #define MAX_BLOCKS 16
-/* Either half of a flag's first 64 bits lets the stream pass. */
-#define PASS_MASK (GPUPIPE_RING_GO | 1ULL << 32)
+
+/* Of a step's kernel; all zero if it has nothing to copy. */
+struct shape {
+	unsigned int grid_x, grid_y;
+	unsigned int block_x, block_y;
+};
 
 struct gpupipe_ring_hold {
 	struct gpupipe_ring *ring;
@@ -38,7 +42,7 @@ static int refuse_buffer(const void *buf, const char *why)
 }
 
 int gpupipe_ring_locate(const struct gpupipe_ring *ring, const void *buf,
-			size_t len, uint64_t *device_addr)
+			size_t len, struct gpupipe_ring_place *place)
 {
 	CUpointer_attribute attributes[] = {
 		CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
@@ -65,7 +69,8 @@ int gpupipe_ring_locate(const struct gpupipe_ring *ring, const void *buf,
 		return refuse_buffer(buf, "it is on another GPU");
 	if (!gpupipe_within((uintptr_t) buf - start, len, size))
 		return refuse_buffer(buf, "it runs past its allocation");
-	*device_addr = addr;
+	place->device_addr = addr;
+	place->off_device = type != CU_MEMORYTYPE_DEVICE || managed;
 	return 0;
 }
 
@@ -158,12 +163,42 @@ static CUdeviceptr flag_of(const struct gpupipe_ring *ring,
 		      &ring->memory->flags[way][step % GPUPIPE_RING_SLOTS]);
 }
 
-static int enqueue_wait(const struct gpupipe_ring *ring,
-			enum gpupipe_ring_way way, size_t step)
+/* A lone block signals soonest, so it takes all the pieces if it can. */
+static struct shape shape_of(const struct gpupipe_ring_step *step)
 {
+	size_t longest = 0, vectors, threads, blocks;
+
+	for (unsigned int i = 0; i < step->count; i++)
+		longest = gpupipe_max(longest, step->pieces[i].len);
+	if (!longest)
+		return (struct shape){0};
+
+	vectors = (longest + GPUPIPE_RING_ALIGN - 1) / GPUPIPE_RING_ALIGN;
+	threads = gpupipe_min(gpupipe_round_up(vectors, WARP), MAX_THREADS);
+	blocks = gpupipe_min((vectors + threads - 1) / threads, MAX_BLOCKS);
+	if (blocks == 1 && threads * step->count <= MAX_THREADS)
+		return (struct shape){1, 1, threads, step->count};
+	return (struct shape){blocks, step->count, threads, 1};
+}
+
+static bool may_start_early(const struct gpupipe_ring_steps *in)
+{
+	struct shape shape = shape_of(in->steps);
+
+	return in->count == 1 && shape.grid_x &&
+	       shape.grid_x * shape.grid_y <= MAX_BLOCKS;
+}
+
+static int enqueue_wait(const struct gpupipe_ring *ring,
+			enum gpupipe_ring_way way, size_t step, bool early)
+{
+	uint64_t mask = GPUPIPE_RING_PASS;
+
+	if (early)
+		mask |= (uint64_t) GPUPIPE_RING_EARLY << 32;
 	return GPUPIPE_STREAM_CUDA(stream_cuda, cuStreamWaitValue64,
-				   ring->stream, flag_of(ring, way, step),
-				   PASS_MASK, CU_STREAM_WAIT_VALUE_AND);
+				   ring->stream, flag_of(ring, way, step), mask,
+				   CU_STREAM_WAIT_VALUE_AND);
 }
 
 static int enqueue_copy(const struct gpupipe_ring *ring,
@@ -175,22 +210,18 @@ static int enqueue_copy(const struct gpupipe_ring *ring,
 	CUdeviceptr flag = flag_of(ring, way, index);
 	CUdeviceptr blocks_done = ring->blocks_done;
 	uint32_t inward = way == GPUPIPE_RING_IN;
-	void *params[] = {&slot,   &flag,   &blocks_done,
-			  &inward, &signal, (void *) step->pieces};
-	size_t longest = 0, vectors, threads, blocks;
+	uint32_t to_device = inward && !step->off_device;
+	void *params[] = {&slot,      &flag,   &blocks_done,	     &inward,
+			  &to_device, &signal, (void *) step->pieces};
+	struct shape shape = shape_of(step);
 
-	for (unsigned int i = 0; i < step->count; i++)
-		longest = gpupipe_max(longest, step->pieces[i].len);
-	if (!longest)
+	if (!shape.grid_x)
 		return GPUPIPE_STREAM_CUDA(stream_cuda, cuStreamWriteValue32,
 					   ring->stream, flag, signal, 0);
-
-	vectors = (longest + GPUPIPE_RING_ALIGN - 1) / GPUPIPE_RING_ALIGN;
-	threads = gpupipe_min(gpupipe_round_up(vectors, WARP), MAX_THREADS);
-	blocks = gpupipe_min((vectors + threads - 1) / threads, MAX_BLOCKS);
 	return GPUPIPE_STREAM_CUDA(stream_cuda, cuLaunchKernel, ring->kernel,
-				   blocks, step->count, 1, threads, 1, 1, 0,
-				   ring->stream, params, NULL);
+				   shape.grid_x, shape.grid_y, 1, shape.block_x,
+				   shape.block_y, 1, 0, ring->stream, params,
+				   NULL);
 }
 
 int gpupipe_ring_enqueue(
@@ -205,17 +236,18 @@ int gpupipe_ring_enqueue(
 	*begun = !ret;
 	for (size_t i = 1; !ret && i < out->count; i++) {
 		if (i >= GPUPIPE_RING_SLOTS)
-			ret = enqueue_wait(ring, GPUPIPE_RING_OUT, i);
+			ret = enqueue_wait(ring, GPUPIPE_RING_OUT, i, false);
 		if (!ret)
 			ret = enqueue_copy(ring, GPUPIPE_RING_OUT, i,
 					   &out->steps[i], signal);
 	}
-	/* The host fills no inward slot before it has taken the outward ones.
-	 */
+	/* The host takes the outward slots before it fills an inward one. */
 	if (!ret && !in->count)
-		return enqueue_wait(ring, GPUPIPE_RING_OUT, out->count - 1);
+		return enqueue_wait(ring, GPUPIPE_RING_OUT, out->count - 1,
+				    false);
 	for (size_t i = 0; !ret && i < in->count; i++) {
-		ret = enqueue_wait(ring, GPUPIPE_RING_IN, i);
+		ret = enqueue_wait(ring, GPUPIPE_RING_IN, i,
+				   may_start_early(in));
 		if (!ret)
 			ret = enqueue_copy(ring, GPUPIPE_RING_IN, i,
 					   &in->steps[i], 0);

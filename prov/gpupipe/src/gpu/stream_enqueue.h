@@ -19,13 +19,19 @@ struct gpupipe_ring_steps {
 	size_t count;
 };
 
+/* Where the stream's kernels find a buffer. */
+struct gpupipe_ring_place {
+	uint64_t device_addr;
+	bool off_device;
+};
+
 /* The calls below, up to the hold's, go between these two. */
 int gpupipe_ring_enter(const struct gpupipe_ring *ring);
 void gpupipe_ring_leave(void);
 
-/* The address by which the stream's kernels reach a buffer, or -FI_EINVAL. */
+/* -FI_EINVAL if the stream's kernels cannot reach the buffer. */
 int gpupipe_ring_locate(const struct gpupipe_ring *ring, const void *buf,
-			size_t len, uint64_t *device_addr);
+			size_t len, struct gpupipe_ring_place *place);
 
 /* Gives a hold if the stream is being captured, and NULL otherwise. */
 int gpupipe_ring_capture(struct gpupipe_ring *ring,

@@ -102,7 +102,8 @@ static int create(struct gpupipe_ring *ring)
 static bool reusable(const struct gpupipe_ring *ring, CUcontext context)
 {
 	return ring->context == context && ring->kernel &&
-	       !ring->memory->flags[0][0].released && still_ours(ring);
+	       !ring->memory->flags[GPUPIPE_RING_OUT][0].overrides &&
+	       still_ours(ring);
 }
 
 static struct gpupipe_ring *reuse_or_allocate(CUcontext context)
@@ -148,6 +149,15 @@ static int check_stream(CUstream stream, CUdevice *device)
 	return -FI_EOPNOTSUPP;
 }
 
+static bool has_watchdog(CUdevice device)
+{
+	int timeout = 1;
+
+	gpupipe_cuda.cuDeviceGetAttribute(
+		&timeout, CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT, device);
+	return timeout;
+}
+
 static int open_in_context(CUstream stream, CUcontext context,
 			   struct gpupipe_ring **out)
 {
@@ -163,7 +173,10 @@ static int open_in_context(CUstream stream, CUcontext context,
 	ring->stream = stream;
 	ring->context = context;
 	ring->device = device;
-	if (!ring->kernel)
+	ring->has_watchdog = has_watchdog(device);
+	if (ring->kernel)
+		gpupipe_ring_start_early(ring, false);
+	else
 		ret = create(ring);
 	if (!ret)
 		ret = GPUPIPE_STREAM_CUDA(stream_cuda, cuStreamWriteValue32,
@@ -196,6 +209,16 @@ int gpupipe_ring_open(void *cuda_stream, struct gpupipe_ring **ring)
 	return ret;
 }
 
+void gpupipe_ring_start_early(struct gpupipe_ring *ring, bool early)
+{
+	struct gpupipe_ring_flag *flag = ring->memory->flags[GPUPIPE_RING_IN];
+
+	if (!early)
+		flag->overrides &= ~GPUPIPE_RING_EARLY;
+	else if (!ring->has_watchdog)
+		flag->overrides |= GPUPIPE_RING_EARLY;
+}
+
 void gpupipe_ring_release(struct gpupipe_ring *ring)
 {
 	for (int slot = 0; slot < GPUPIPE_RING_SLOTS; slot++) {
@@ -204,8 +227,9 @@ void gpupipe_ring_release(struct gpupipe_ring *ring)
 
 		for (int piece = 0; piece < GPUPIPE_RING_PIECES; piece++)
 			in->lens[piece] = 0;
-		in->released = 1;
-		ring->memory->flags[GPUPIPE_RING_OUT][slot].released = 1;
+		in->overrides = GPUPIPE_RING_RELEASED;
+		ring->memory->flags[GPUPIPE_RING_OUT][slot].overrides =
+			GPUPIPE_RING_RELEASED;
 	}
 }
 

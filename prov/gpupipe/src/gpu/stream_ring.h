@@ -27,6 +27,14 @@
 #define GPUPIPE_RING_ALIGN 16
 #define GPUPIPE_RING_GO 1U
 
+/* A flag's overrides. This ends every wait for the slot, now and later. */
+#define GPUPIPE_RING_RELEASED 1U
+/* This starts a small inward kernel before its turn. */
+#define GPUPIPE_RING_EARLY 2U
+/* What gives the stream its turn, in a flag's first 64 bits. */
+#define GPUPIPE_RING_PASS                                                      \
+	(GPUPIPE_RING_GO | (uint64_t) GPUPIPE_RING_RELEASED << 32)
+
 enum gpupipe_ring_way {
 	GPUPIPE_RING_OUT,
 	GPUPIPE_RING_IN,
@@ -36,8 +44,7 @@ enum gpupipe_ring_way {
 /* The kernel knows this layout, and that of a piece. */
 struct gpupipe_ring_flag {
 	_Alignas(128) _Atomic uint32_t state;
-	/* Once set, ends every wait for this slot, now and later. */
-	_Atomic uint32_t released;
+	_Atomic uint32_t overrides;
 	/* Inward: how many bytes of each piece have arrived. */
 	_Atomic uint32_t lens[GPUPIPE_RING_PIECES];
 };
@@ -58,6 +65,8 @@ struct gpupipe_ring_piece {
 struct gpupipe_ring_step {
 	struct gpupipe_ring_piece pieces[GPUPIPE_RING_PIECES];
 	unsigned int count;
+	/* Some buffer is not plain device memory. */
+	bool off_device;
 };
 
 struct gpupipe_ring {
@@ -67,6 +76,8 @@ struct gpupipe_ring {
 	CUstream stream;
 	CUcontext context;
 	int device;
+	/* A kernel that runs for long is killed. */
+	bool has_watchdog;
 	CUdeviceptr mapped;
 	CUdeviceptr blocks_done;
 	/* Tells whether the context has been reset since. */
@@ -79,6 +90,13 @@ struct gpupipe_ring {
 
 /* May wait for running kernels. Returns 0 or -FI_E*. */
 int gpupipe_ring_open(void *cuda_stream, struct gpupipe_ring **ring);
+
+/*
+ * Whether small inward kernels start at once and poll for their data. That
+ * hides their start-up, but a waiting stream leaves the GPU to other processes
+ * and a polling kernel does not. Makes no CUDA call.
+ */
+void gpupipe_ring_start_early(struct gpupipe_ring *ring, bool early);
 
 /* Lets the stream run past everything enqueued here. Makes no CUDA call. */
 void gpupipe_ring_release(struct gpupipe_ring *ring);

@@ -7,6 +7,8 @@
 
 #define SLOT GPUPIPE_RING_SLOT_SIZE
 
+static const struct gpupipe_ring_place nowhere;
+
 struct cursor {
 	struct gpupipe_plan *plan;
 	enum gpupipe_ring_way way;
@@ -53,10 +55,11 @@ static int allocate_steps(struct gpupipe_plan *plan, enum gpupipe_ring_way way)
 }
 
 /* Returns where the bytes start. Even no bytes make one piece. */
-static size_t add_pieces(struct cursor *cursor, size_t index, uint64_t addr,
-			 size_t len)
+static size_t add_pieces(struct cursor *cursor, size_t index,
+			 struct gpupipe_ring_place place, size_t len)
 {
 	struct gpupipe_ring_steps *steps = &cursor->plan->ways[cursor->way];
+	uint64_t addr = place.device_addr;
 	size_t start;
 
 	if (steps->steps[cursor->at / SLOT].count == GPUPIPE_RING_PIECES)
@@ -73,6 +76,7 @@ static size_t add_pieces(struct cursor *cursor, size_t index, uint64_t addr,
 			index;
 		step->pieces[step->count++] =
 			(struct gpupipe_ring_piece){addr, offset, piece};
+		step->off_device |= place.off_device;
 		steps->count = number + 1;
 		cursor->at += piece;
 		addr += piece;
@@ -82,15 +86,16 @@ static size_t add_pieces(struct cursor *cursor, size_t index, uint64_t addr,
 }
 
 static int locate_all(const struct gpupipe_plan *plan,
-		      const struct gpupipe_ring *ring, uint64_t *addrs)
+		      const struct gpupipe_ring *ring,
+		      struct gpupipe_ring_place *places)
 {
 	int ret = 0;
 
 	for (size_t i = 0; !ret && i < plan->count; i++) {
-		addrs[i] = 0;
+		places[i] = nowhere;
 		if (plan->ops[i].len)
 			ret = gpupipe_ring_locate(ring, plan->ops[i].buf,
-						  plan->ops[i].len, &addrs[i]);
+						  plan->ops[i].len, &places[i]);
 	}
 	return ret;
 }
@@ -100,27 +105,26 @@ int gpupipe_plan_lay_out(struct gpupipe_plan *plan,
 {
 	struct cursor out = {plan, GPUPIPE_RING_OUT, 0};
 	struct cursor in = {plan, GPUPIPE_RING_IN, 0};
-	uint64_t addrs[GPUPIPE_PLAN_OPS_MAX];
-	int ret = locate_all(plan, ring, addrs);
+	struct gpupipe_ring_place places[GPUPIPE_PLAN_OPS_MAX];
+	int ret = locate_all(plan, ring, places);
 
 	for (int way = 0; !ret && way < GPUPIPE_RING_WAYS; way++)
 		ret = allocate_steps(plan, way);
 	if (ret)
 		return ret;
 
-	/* The first outward step also tells the helper that the plan has begun.
-	 */
+	/* The first outward step tells the helper that the plan has begun. */
 	plan->ways[GPUPIPE_RING_OUT].count = 1;
 	for (size_t i = 0; i < plan->count; i++) {
 		struct gpupipe_plan_op *op = &plan->ops[i];
 
-		op->start = add_pieces(op->receives ? &in : &out, i, addrs[i],
+		op->start = add_pieces(op->receives ? &in : &out, i, places[i],
 				       op->len);
 		plan->receives += op->receives;
 		plan->sent_bytes += op->receives ? 0 : op->len;
 		/* An empty inward piece makes the stream wait for delivery. */
 		if (op->op.verb == GPUPIPE_VERB_WRITE)
-			add_pieces(&in, i, 0, 0);
+			add_pieces(&in, i, nowhere, 0);
 	}
 	return 0;
 }

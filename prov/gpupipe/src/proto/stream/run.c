@@ -16,6 +16,10 @@
 #define OUT GPUPIPE_RING_OUT
 #define IN GPUPIPE_RING_IN
 
+/* Less than a turn on a GPU that processes share. */
+#define PROMPT (100 * GPUPIPE_USEC)
+#define PROMPT_RUNS 8
+
 /* One piece, as the host sees it. */
 struct piece {
 	struct gpupipe_plan_op *op;
@@ -91,7 +95,8 @@ static bool begin(struct gpupipe_stream *stream)
 		flag_of(stream, OUT, 0)->state = GPUPIPE_RING_GO;
 	if (!plan || (plan->hold && !gpupipe_admit_replay(stream, plan)))
 		return false;
-	stream->run = (struct gpupipe_run){.plan = plan};
+	stream->run =
+		(struct gpupipe_run){.plan = plan, .began = gpupipe_now()};
 	return true;
 }
 
@@ -180,6 +185,17 @@ static size_t arrived(const struct piece *piece)
 	return gpupipe_min(result->len - piece->in_message, piece->len);
 }
 
+/* A kernel should poll only if that will be brief, and keep no peer waiting. */
+static void learn_promptness(struct gpupipe_stream *stream)
+{
+	if (gpupipe_now() - stream->run.began > PROMPT) {
+		stream->prompt_runs = 0;
+		gpupipe_ring_start_early(stream->ring, false);
+	} else if (++stream->prompt_runs == PROMPT_RUNS) {
+		gpupipe_ring_start_early(stream->ring, true);
+	}
+}
+
 static bool fill_step(struct gpupipe_stream *stream)
 {
 	size_t step = stream->run.filled_steps;
@@ -205,6 +221,8 @@ static bool fill_step(struct gpupipe_stream *stream)
 		atomic_store_explicit(&flag->lens[i], len,
 				      memory_order_relaxed);
 	}
+	if (!step)
+		learn_promptness(stream);
 	flag->state = GPUPIPE_RING_GO;
 	stream->run.filled_steps++;
 	return true;

@@ -31,6 +31,7 @@ struct gpupipe_stream_ends {
 /* How far the helper has followed a plan. */
 struct gpupipe_run {
 	struct gpupipe_plan *plan; /* NULL between runs */
+	uint64_t began;
 	size_t next_receive;
 	size_t taken_steps;
 	unsigned int taken_pieces;
@@ -64,6 +65,8 @@ struct gpupipe_stream {
 	/* Under the domain's lock. */
 	struct gpupipe_run run;
 	struct gpupipe_spills spills;
+	/* How many runs in a row have had their data promptly. */
+	unsigned int prompt_runs;
 	/* Sends that the stream has passed, and that have not ended. */
 	size_t posted_sends;
 	size_t posted_bytes;
