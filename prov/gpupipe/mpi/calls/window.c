@@ -50,7 +50,7 @@ static int adopt(struct gpupipe_mirror *mirror, int error, const MPI_Win *win,
 		mirror = gpupipe_mirror_open(base, size);                      \
 		if (!mirror)                                                   \
 			return gpupipe_fault_raise("MPI_" #call, comm);        \
-		error = REAL(call)(mirror->public, size, unit, info, comm,     \
+		error = REAL(call)(mirror->exposed, size, unit, info, comm,    \
 				   win);                                       \
 		return adopt(mirror, error, win, comm);                        \
 	}

@@ -29,22 +29,22 @@ static int read_device(struct gpupipe_mirror *mirror, size_t at, size_t len)
 }
 
 /* Peers may be writing to the public copy, so only changed bytes are stored. */
-static void publish(char *public, char *base, const char *private, size_t len)
+static void publish(char *exposed, char *base, const char *own, size_t len)
 {
 	for (size_t at = 0; at < len; at += LINE) {
 		size_t end = MIN(at + LINE, len);
 
-		if (!memcmp(base + at, private + at, end - at))
+		if (!memcmp(base + at, own + at, end - at))
 			continue;
 		for (size_t i = at; i < end; i++) {
-			if (base[i] != private[i])
-			public[i] = base[i] = private[i];
+			if (base[i] != own[i])
+				exposed[i] = base[i] = own[i];
 		}
 	}
 }
 
 /* Takes the public copy's changes into `base`, and lists them. */
-static int collect(struct gpupipe_layout *changes, const char *public,
+static int collect(struct gpupipe_layout *changes, const char *exposed,
 		   char *base, size_t len)
 {
 	size_t start = 0, end = 0;
@@ -53,11 +53,11 @@ static int collect(struct gpupipe_layout *changes, const char *public,
 		char value;
 
 		if (i % LINE == 0 &&
-		    !memcmp(base + i, public + i, MIN(LINE, len - i))) {
+		    !memcmp(base + i, exposed + i, MIN(LINE, len - i))) {
 			i += LINE - 1;
 			continue;
 		}
-		value = ((const volatile char *) public)[i];
+		value = ((const volatile char *) exposed)[i];
 		if (value == base[i])
 			continue;
 		base[i] = value;
@@ -77,8 +77,8 @@ static int collect(struct gpupipe_layout *changes, const char *public,
 static int update_device(struct gpupipe_mirror *mirror, size_t at, size_t len)
 {
 	struct gpupipe_layout *changes = gpupipe_layout_new();
-	int ret = !changes ||
-		  collect(changes, mirror->public + at, mirror->base + at, len);
+	int ret = !changes || collect(changes, mirror->exposed + at,
+				      mirror->base + at, len);
 
 	if (!ret && changes->size) {
 		struct gpupipe_copy copy = {
@@ -110,7 +110,7 @@ int gpupipe_mirror_sync(struct gpupipe_mirror *mirror)
 		ret = read_device(mirror, at, len);
 		if (ret)
 			break;
-		publish(mirror->public + at, mirror->base + at,
+		publish(mirror->exposed + at, mirror->base + at,
 			mirror->host.addr, len);
 		ret = update_device(mirror, at, len);
 	}
@@ -119,9 +119,9 @@ int gpupipe_mirror_sync(struct gpupipe_mirror *mirror)
 
 static int allocate(struct gpupipe_mirror *mirror)
 {
-	mirror->public = calloc(1, mirror->size);
+	mirror->exposed = calloc(1, mirror->size);
 	mirror->base = calloc(1, mirror->size);
-	if (!mirror->public || !mirror->base)
+	if (!mirror->exposed || !mirror->base)
 		return gpupipe_fault_no_memory();
 
 	return gpupipe_gpu_enter(mirror->gpu) ||
@@ -155,7 +155,7 @@ void gpupipe_mirror_close(struct gpupipe_mirror *mirror)
 {
 	gpupipe_host_put(&mirror->host);
 	free(mirror->base);
-	free(mirror->public);
+	free(mirror->exposed);
 	free(mirror);
 }
 

@@ -22,7 +22,7 @@ struct gpupipe_mirror {
 	struct gpupipe_gpu *gpu;
 	char *device;
 	size_t size;
-	char *public;
+	char *exposed;
 	/* Both copies as of the last sync, which shows who changed what. */
 	char *base;
 	struct gpupipe_host host;
