@@ -103,3 +103,31 @@ static void opening(void)
 
 PROFILE_TEST(core_failures, opening, verbs)
 PROFILE_TEST(core_failures, opening, cxi)
+
+/* The tags of chunks recur after 4,096 uses. */
+TEST(core_failures, a_chunk_that_comes_too_late_is_never_delivered)
+{
+	const size_t len = 4 * FT_KIB;
+	struct op *send, *recv;
+
+	use_strict("cxi");
+	ft_setting("EAGER_SIZE", "1K");
+	ft_setting("PROTOCOL", "write");
+	alice = open_node(NULL);
+	ft_setting("PEER_TIMEOUT", "1");
+	bob = open_node(NULL);
+	introduce(alice, bob);
+
+	send = post_tsend(alice, bob, filled(FT_HOST, len, 1), 1);
+	await_unexpected(bob, 1);
+	alice->paused = true;
+	recv = post_trecv(bob, alice, blank(FT_HOST, len), 1);
+	EXPECT_END(recv, FI_ETIMEDOUT);
+	alice->paused = false;
+	AWAIT(send->count);
+	settle();
+	CHECK_EQ(strict()->count(STRICT_TSEND), 1);
+
+	for (int i = 0; i < 4200; i++)
+		TRANSFER(alice, bob, FT_HOST, FT_HOST, len, PATH_WRITE);
+}
