@@ -99,13 +99,15 @@ install_lint_deps() {
 		install_python lint clang-format==14.0.6 ruff==0.14.0 mypy==1.18.2
 }
 
+install_suite_deps() {
+	install_debian libcriterion-dev libfabric-bin libhwloc-dev libibverbs-dev
+}
+
 install_test_deps() {
-	install_debian libcriterion-dev libfabric-bin libhwloc-dev \
-		libibverbs-dev openmpi-bin libopenmpi-dev gfortran python3 jq \
-		procps iproute2 qemu-system-x86 \
-		busybox-static cpio kmod ibverbs-providers ibverbs-utils \
-		debhelper pkgconf environment-modules munge slurmctld slurmd \
-		slurm-client || return
+	install_debian openmpi-bin libopenmpi-dev gfortran python3 jq \
+		procps iproute2 debhelper pkgconf environment-modules munge \
+		slurmctld slurmd slurm-client || return
+	install_lint_deps || return
 	if ! install_conda "$MPICH_PREFIX" bin/mpicc 'mpich=5.*=h*' ||
 		! install_conda "$LIBFABRIC2_PREFIX" lib/libfabric.so.1 \
 			'libfabric1=2.*'; then
