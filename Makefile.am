@@ -37,6 +37,7 @@ include prov/gpupipe/test/networks/Makefile.include
 include prov/gpupipe/test/settings/Makefile.include
 include prov/gpupipe/test/compat/Makefile.include
 include prov/gpupipe/test/fuzz/Makefile.include
+include prov/gpupipe/test/plain/Makefile.include
 include fabtests/functional/Makefile.include
 include fabtests/functional/stream.include
 include fabtests/functional/demo.include

@@ -23,15 +23,3 @@ sanitized_run() {
 		TSAN_OPTIONS=halt_on_error=1:abort_on_error=1:${TSAN_OPTIONS-} \
 		"${fixed[@]}" "$TOP/scripts/run" --simulated-gpu "$@"
 }
-
-# Fails on any report, since Criterion misses those made after a test's end.
-sanitized_suite() {
-	local reports=$BUILD_DIR/reports status=0
-
-	rm -rf "$reports"
-	mkdir "$reports"
-	ASAN_OPTIONS=log_path=$reports/asan TSAN_OPTIONS=log_path=$reports/tsan \
-		sanitized_run "$BUILD_DIR/prov/gpupipe/test/gpupipe_test" "$@" ||
-		status=$?
-	! grep -rh '' "$reports" && return "$status"
-}
