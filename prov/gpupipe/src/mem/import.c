@@ -70,7 +70,11 @@ static int get(const struct gpupipe_import_key *key, uint32_t owner_pid,
 {
 	struct gpupipe_import *import;
 
-	HASH_FIND(hh, cache.table, key, sizeof(*key), import);
+	/* A burst mostly comes out of one allocation. */
+	import = gpupipe_container(cache.lru.prev, struct gpupipe_import,
+				   lru_link);
+	if (!cache.table || memcmp(&import->key, key, sizeof(*key)) != 0)
+		HASH_FIND(hh, cache.table, key, sizeof(*key), import);
 	if (import) {
 		gpupipe_list_remove(&import->lru_link);
 	} else if (HASH_COUNT(cache.table) == GPUPIPE_IMPORT_MAX) {

@@ -46,6 +46,8 @@ struct gpupipe_domain {
 	uint64_t now;
 	uint64_t last_work;
 	uint64_t next_tick;
+	/* Until then, small copies wait for the rest of their burst. */
+	uint64_t gather_until;
 };
 
 /* Reads the settings and opens the core's domain. info is one of ours. */

@@ -14,6 +14,8 @@
 #define HELD_MAX (256 * GPUPIPE_MIB)
 
 #define CREDITS_PER_ACK 16
+/* Longer than a sender takes to fill a packet. */
+#define GATHER_TIME (25 * GPUPIPE_USEC)
 
 struct early_packet {
 	struct gpupipe_list link;
@@ -288,6 +290,10 @@ static int receive(struct gpupipe_transport *transport,
 		return seq_distance(peer->rx_seq, header->seq) > 0
 			       ? hold_early(peer, header, cursor)
 			       : -FI_EINVAL;
+	transport->domain->gather_until =
+		header->flags & GPUPIPE_PACKET_MORE
+			? transport->domain->now + GATHER_TIME
+			: 0;
 	take_in_turn(peer, header, cursor, inbuf);
 	if (first_early(peer))
 		release_early(peer, false);

@@ -101,7 +101,8 @@ static struct iovec seal(const struct gpupipe_peer *peer,
 
 	*header = (struct gpupipe_wire_packet){
 		.version = GPUPIPE_WIRE_VERSION,
-		.flags = hello ? GPUPIPE_PACKET_HELLO : 0,
+		.flags = (hello ? GPUPIPE_PACKET_HELLO : 0) |
+			 (packet->more ? GPUPIPE_PACKET_MORE : 0),
 		.epoch = peer->epoch,
 		.your_epoch = peer->their_epoch,
 		.ack = (uint16_t) peer->rx_seq,
@@ -206,15 +207,18 @@ int gpupipe_outbox_send_now(struct gpupipe_peer *peer,
 }
 
 /* Returns false if the core has refused a packet. */
-static bool flush_queue(struct gpupipe_peer *peer, struct gpupipe_list *queue)
+static bool flush_queue(struct gpupipe_peer *peer, struct gpupipe_list *queue,
+			bool keep_last)
 {
 	while (!gpupipe_list_empty(queue)) {
 		struct gpupipe_packet *packet =
 			gpupipe_list_first(queue, struct gpupipe_packet, link);
 		int ret;
 
-		if (packet->filling)
+		if (packet->filling ||
+		    (keep_last && packet->link.next == queue))
 			return true;
+		packet->more = keep_last;
 		gpupipe_list_remove(&packet->link);
 		ret = post(peer, packet);
 		if (ret) {
@@ -230,9 +234,17 @@ static bool flush_queue(struct gpupipe_peer *peer, struct gpupipe_list *queue)
 
 void gpupipe_outbox_flush(struct gpupipe_peer *peer)
 {
-	if (peer->broken || !flush_queue(peer, &peer->control) ||
-	    !flush_queue(peer, &peer->data))
+	if (peer->broken || !flush_queue(peer, &peer->control, false) ||
+	    !flush_queue(peer, &peer->data, false))
 		gpupipe_peer_ready(peer);
+}
+
+void gpupipe_outbox_flush_full(struct gpupipe_peer *peer)
+{
+	if (peer->data_count > 1 && !peer->broken &&
+	    flush_queue(peer, &peer->control, false))
+		flush_queue(peer, &peer->data, true);
+	gpupipe_peer_ready(peer);
 }
 
 static bool has_room(const struct gpupipe_packet *packet, size_t size)
@@ -256,9 +268,12 @@ static struct gpupipe_packet *reserve(struct gpupipe_peer *peer,
 					   link);
 		if (has_room(packet, size))
 			return packet;
+		packet = NULL;
+	}
+	if (!gpupipe_list_empty(queue) ||
+	    (queue == &peer->data && peer->device_sends > 1))
 		packet = gpupipe_packet_get(packets,
 					    gpupipe_max(size, BURST_BYTES));
-	}
 	if (!packet && !(packet = gpupipe_packet_get(packets, size)))
 		return NULL;
 	packet->peer = peer;

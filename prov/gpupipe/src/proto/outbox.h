@@ -71,6 +71,9 @@ static inline bool gpupipe_outbox_empty(const struct gpupipe_peer *peer)
 /* Gives the core what it will take. The rest is left for progress. */
 void gpupipe_outbox_flush(struct gpupipe_peer *peer);
 
+/* The same, but leaves the last packet open for more of a burst. */
+void gpupipe_outbox_flush_full(struct gpupipe_peer *peer);
+
 /* Sends a packet that is on no queue now, or frees it and fails. */
 int gpupipe_outbox_send_now(struct gpupipe_peer *peer,
 			    struct gpupipe_packet *packet);

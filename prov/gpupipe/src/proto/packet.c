@@ -91,6 +91,6 @@ struct gpupipe_packet *gpupipe_packet_get(struct gpupipe_packets *packets,
 	packet->filling = 0;
 	packet->tail.iov_len = 0;
 	packet->core_flags = 0;
-	packet->greets = packet->owed = packet->dropped = false;
+	packet->more = packet->greets = packet->owed = packet->dropped = false;
 	return packet;
 }

@@ -38,6 +38,8 @@ struct gpupipe_packet {
 	uint64_t core_flags;
 	/* It has a hello even if the peer needs none. */
 	bool greets;
+	/* The packet behind it is being kept for more records. */
+	bool more;
 	/* The consumer was told that it is sent, so closing waits for it. */
 	bool owed;
 	/* Nobody waits for it; it is freed once the GPU and the core are done.

@@ -36,6 +36,7 @@ static bool may_skip(const struct gpupipe_channel *channel, uint64_t now)
 	    channel->load)
 		return false;
 	if (since_poll < SMALL_COPY_TIME &&
+	    now >= transport->domain->gather_until &&
 	    gpupipe_copier_busy(transport->domain->copier))
 		return true;
 	return local && since_poll < IDLE_SOCKET_POLL &&
@@ -143,6 +144,12 @@ static void tidy_gpu(struct gpupipe_domain *domain)
 		gpupipe_imports_trim();
 }
 
+static void start_copies(struct gpupipe_domain *domain)
+{
+	if (domain->now >= domain->gather_until)
+		gpupipe_copier_start(domain->copier, COPY_DEPTH);
+}
+
 bool gpupipe_domain_progress(struct gpupipe_domain *domain)
 {
 	struct gpupipe_copier *copier = domain->copier;
@@ -157,13 +164,13 @@ bool gpupipe_domain_progress(struct gpupipe_domain *domain)
 		worked |= poll_rails(transport);
 	if (gpupipe_copier_busy(copier)) {
 		if (worked)
-			gpupipe_copier_start(copier, COPY_DEPTH);
+			start_copies(domain);
 		worked |= gpupipe_copier_poll(copier);
 	}
 	gpupipe_list_foreach(&domain->transports, transport, link)
 		move_on(transport);
 	if (gpupipe_copier_busy(copier))
-		gpupipe_copier_start(copier, COPY_DEPTH);
+		start_copies(domain);
 	tidy_gpu(domain);
 
 	if (worked)

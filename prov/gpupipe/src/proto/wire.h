@@ -28,6 +28,8 @@ enum {
 	GPUPIPE_PACKET_HELLO = 1 << 0,
 	/* Only opens the way over a rail; it has no place in the sequence. */
 	GPUPIPE_PACKET_KNOCK = 1 << 1,
+	/* A hint: the rest of a burst follows. */
+	GPUPIPE_PACKET_MORE = 1 << 2,
 };
 
 /* No version may change this or the hello: they report a mismatch. */

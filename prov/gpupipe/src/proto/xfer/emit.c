@@ -13,6 +13,8 @@
 #define ABSORB_DEVICE_MAX (16 * GPUPIPE_KIB)
 /* From this many device sends in a row, more are likely to follow. */
 #define BURST_WORTH_WAITING 4
+/* A GPU copies this much in about the time that we take to announce it. */
+#define COMPANY_OFFERED_MAX (256 * GPUPIPE_KIB)
 
 /* One record on its way into a packet. */
 struct emission {
@@ -307,11 +309,12 @@ static int enqueue(const struct emission *out)
  */
 static bool waits_for_company(const struct emission *out)
 {
-	if (out->request->peer->data_count > 1)
-		return false;
+	const struct gpupipe_xfer *xfer = out->request->xfer;
+	size_t len_max = xfer && xfer->has_offer ? COMPANY_OFFERED_MAX
+						 : ABSORB_DEVICE_MAX;
+
 	return (out->request->flags & FI_MORE) ||
-	       (out->burst >= BURST_WORTH_WAITING &&
-		out->len <= ABSORB_DEVICE_MAX &&
+	       (out->burst >= BURST_WORTH_WAITING && out->len <= len_max &&
 		out->request->peer->device_sends > 1);
 }
 
@@ -341,8 +344,10 @@ int gpupipe_emit(struct gpupipe_request *request, struct gpupipe_draft *draft)
 
 	if (out.gpu)
 		gpupipe_copier_start(request->domain->copier, 1);
-	if (waits_for_company(&out) || request->serves)
+	if (request->serves)
 		gpupipe_peer_ready(request->peer);
+	else if (waits_for_company(&out))
+		gpupipe_outbox_flush_full(request->peer);
 	else
 		gpupipe_outbox_flush(request->peer);
 	return 0;
