@@ -23,3 +23,4 @@ AS_IF([test "$with_nvtx" != no && test -r "$cuda_include/nvtx3/nvToolsExt.h"],
        AC_DEFINE([HAVE_NVTX], [1], [Define if NVTX is used.])],
       [test "$with_nvtx" = yes],
       [AC_MSG_ERROR([--with-nvtx was given, but $cuda_include has no nvtx3/])])
+AM_CONDITIONAL([HAVE_NVTX], [test "$have_nvtx" = yes])

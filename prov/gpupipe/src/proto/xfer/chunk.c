@@ -62,6 +62,7 @@ void gpupipe_chunk_put(struct gpupipe_chunk *chunk)
 {
 	struct gpupipe_transport *transport = chunk->peer->transport;
 
+	gpupipe_trace(&chunk->range, NULL);
 	detach(chunk);
 	gpupipe_list_remove(&chunk->wait_link);
 	if (chunk->slot.slab)
@@ -215,6 +216,7 @@ void gpupipe_chunk_step(struct gpupipe_chunk *chunk, int err)
 	struct gpupipe_xfer *xfer = chunk->xfer;
 
 	chunk->state = GPUPIPE_CHUNK_IDLE;
+	gpupipe_trace(&chunk->range, NULL);
 	gpupipe_list_remove(&chunk->wait_link);
 	if (!xfer) {
 		gpupipe_chunk_put(chunk);
@@ -235,6 +237,8 @@ int gpupipe_chunk_copy(struct gpupipe_chunk *chunk,
 {
 	struct gpupipe_request *request = chunk->xfer->request;
 
+	gpupipe_trace(&chunk->range,
+		      into_span ? "gpupipe fill" : "gpupipe drain");
 	gpupipe_copy_init(&chunk->copy, copied);
 	gpupipe_buffer_copy(&request->buffer, chunk->offset, span, into_span,
 			    request->domain->copier, &chunk->copy);
@@ -306,6 +310,7 @@ static int post(struct gpupipe_chunk *chunk)
 		    channel->rail.nic->info->rx_attr->size / 2)
 		return -FI_EAGAIN;
 	chunk->op.done = moved;
+	gpupipe_trace(&chunk->range, "gpupipe move");
 	ret = gpupipe_rail_move(&channel->rail, &chunk->move, &chunk->op);
 	if (ret)
 		return ret;
@@ -327,6 +332,7 @@ int gpupipe_chunk_move(struct gpupipe_chunk *chunk)
 	if (ret != -FI_EAGAIN)
 		return ret ? ret : -FI_EINPROGRESS;
 	chunk->state = GPUPIPE_CHUNK_BLOCKED;
+	gpupipe_trace(&chunk->range, "gpupipe wait for the core");
 	gpupipe_list_append(blocked, &chunk->wait_link);
 	gpupipe_peer_ready(chunk->peer);
 	return -FI_EINPROGRESS;

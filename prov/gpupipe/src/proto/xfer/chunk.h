@@ -6,6 +6,7 @@
 #define GPUPIPE_PROTO_XFER_CHUNK_H
 
 #include "proto/xfer/xfer.h"
+#include "util/trace.h"
 
 /* For a chunk that only waits, and needs no address. */
 #define GPUPIPE_NO_SLOT GPUPIPE_SLOTS
@@ -31,6 +32,7 @@ struct gpupipe_chunk {
 	/* On the peer's blocked chunks, or in limbo. */
 	struct gpupipe_list wait_link;
 	enum gpupipe_chunk_state state;
+	struct gpupipe_range range;
 	size_t offset;
 	size_t len;
 	struct gpupipe_slot slot;

@@ -111,6 +111,7 @@ static int grant(struct gpupipe_chunk *chunk, unsigned int slot)
 	chunk->move.addr = (uintptr_t) chunk->move.base - mr->origin;
 	chunk->move.key = mr->key;
 	chunk->state = GPUPIPE_CHUNK_GRANTED;
+	gpupipe_trace(&chunk->range, "gpupipe wait for the source");
 	send_grant(chunk);
 	return -FI_EINPROGRESS;
 }

@@ -133,6 +133,7 @@ static int offer_chunk(struct gpupipe_chunk *chunk)
 	}
 	send_offer(chunk->xfer, &body);
 	chunk->state = GPUPIPE_CHUNK_OFFERED;
+	gpupipe_trace(&chunk->range, "gpupipe wait for the sink");
 	return -FI_EINPROGRESS;
 }
 
