@@ -61,7 +61,7 @@ struct gpupipe_mr_request {
 };
 
 /* Takes info over, on failure too. */
-int gpupipe_nic_open(struct fi_info *info, struct gpupipe_nic **nic);
+int gpupipe_nic_open(struct fi_info *info, struct gpupipe_nic **opened);
 void gpupipe_nic_close(struct gpupipe_nic *nic);
 
 /* Whether this libfabric can register a dma-buf. */

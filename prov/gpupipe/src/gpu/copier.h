@@ -56,7 +56,7 @@ static inline bool gpupipe_copier_busy(const struct gpupipe_copier *copier)
 	return !gpupipe_list_empty(&copier->busy_lanes);
 }
 
-int gpupipe_copier_open(bool kernel_allowed, struct gpupipe_copier **copier);
+int gpupipe_copier_open(bool kernel_allowed, struct gpupipe_copier **opened);
 void gpupipe_copier_close(struct gpupipe_copier *copier);
 
 /* Sets SYNC_MEMOPS on an allocation, once. */

@@ -66,7 +66,7 @@ static inline bool gpupipe_gpu_takes_turns(const struct gpupipe_gpu *gpu)
 /* Finds the owner of device memory on a list, or adds it. */
 int gpupipe_gpu_get(struct gpupipe_list *gpus,
 		    const struct gpupipe_memory *memory,
-		    struct gpupipe_gpu **gpu);
+		    struct gpupipe_gpu **found);
 
 /* Its copies have finished, and its batches are freed. */
 void gpupipe_gpu_close(struct gpupipe_gpu *gpu);

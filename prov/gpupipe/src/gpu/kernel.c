@@ -117,7 +117,7 @@ int gpupipe_kernel_launch(
 	for (unsigned int i = 0; i < count; i++)
 		longest = gpupipe_max(longest, copies[i].len);
 	blocks = gpupipe_min((longest + BYTES_PER_BLOCK - 1) / BYTES_PER_BLOCK,
-			     BLOCKS_MAX / count);
+			     BLOCKS_MAX / gpupipe_max(count, 1));
 	threads = gpupipe_min(gpupipe_round_up(longest, 512) / 16, THREADS);
 	return GPUPIPE_CUDA(
 		cuLaunchKernel, kernel->function, (unsigned int) blocks, count,

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
+#include <assert.h>
 #include <stdlib.h>
 #include <rdma/fi_errno.h>
 
@@ -9,6 +10,7 @@ static void drop(struct gpupipe_exports *exports, struct gpupipe_export *entry)
 {
 	for (size_t i = 0; i < entry->holder_count; i++)
 		exports->revoke(entry->holders[i], entry->id);
+	assert((entry == exports->table) == !entry->hh.prev);
 	HASH_DEL(exports->table, entry);
 	free(entry->holders);
 	free(entry);

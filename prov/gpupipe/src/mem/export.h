@@ -29,7 +29,7 @@ struct gpupipe_exports {
 /* The entry is good until the next call. */
 int gpupipe_exports_get(struct gpupipe_exports *exports,
 			struct gpupipe_segment *segment, void *holder,
-			const struct gpupipe_export **entry);
+			const struct gpupipe_export **found);
 
 /* Revokes what the consumer has freed: a mapping would keep it allocated. */
 void gpupipe_exports_sweep(struct gpupipe_exports *exports);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
+#include <assert.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -38,6 +39,7 @@ static void drop(struct gpupipe_import *import)
 		munmap(import->base, import->size);
 	}
 	gpupipe_list_remove(&import->lru_link);
+	assert(cache.table);
 	HASH_DEL(cache.table, import);
 	free(import);
 }
@@ -230,7 +232,8 @@ void gpupipe_imports_sweep(void)
 	pthread_mutex_lock(&cache.lock);
 	import = cache.table;
 	if (import) {
-		uint64_t skip = gpupipe_random() % HASH_COUNT(cache.table);
+		uint64_t skip = gpupipe_random() %
+				gpupipe_max(HASH_COUNT(cache.table), 1);
 
 		while (skip--)
 			import = import->hh.next;

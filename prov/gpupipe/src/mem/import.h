@@ -53,7 +53,7 @@ int gpupipe_import_device(const struct gpupipe_identity *owner, uint64_t id,
 /* With a gpu, the mapping is pinned too. */
 int gpupipe_import_host(const struct gpupipe_identity *owner, uint64_t inode,
 			int fd, const struct gpupipe_gpu *gpu,
-			struct gpupipe_import **import);
+			struct gpupipe_import **found);
 
 struct gpupipe_span gpupipe_import_span(const struct gpupipe_import *import,
 					size_t offset, size_t len);

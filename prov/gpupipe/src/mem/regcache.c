@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
+#include <assert.h>
 #include <stdlib.h>
 #include <unistd.h>
 #include <rdma/fi_errno.h>
@@ -20,6 +21,7 @@ static void drop(struct gpupipe_regcache *cache,
 {
 	gpupipe_core_mr_close(&entry->mr);
 	gpupipe_list_remove(&entry->lru_link);
+	assert(cache->table);
 	HASH_DEL(cache->table, entry);
 	free(entry);
 }

@@ -49,7 +49,7 @@ void gpupipe_regions_close(struct gpupipe_regions *regions);
 
 /* A region that peers cannot find until it is published. */
 int gpupipe_region_get(struct gpupipe_regions *regions, void *base, size_t len,
-		       uint64_t access, struct gpupipe_region **region);
+		       uint64_t access, struct gpupipe_region **got);
 int gpupipe_region_publish(struct gpupipe_regions *regions,
 			   struct gpupipe_region *region);
 void gpupipe_region_hide(struct gpupipe_regions *regions,
@@ -62,7 +62,7 @@ void gpupipe_region_put(struct gpupipe_regions *regions,
 int gpupipe_region_resolve(struct gpupipe_regions *regions, uint64_t key,
 			   uint64_t addr, uint64_t len, uint64_t access,
 			   struct gpupipe_buffer *buffer,
-			   struct gpupipe_region **region);
+			   struct gpupipe_region **found);
 
 /* What a descriptor says of a range; NULL unless it is ours and covers it. */
 const struct gpupipe_memory *

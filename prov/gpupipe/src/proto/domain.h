@@ -52,7 +52,7 @@ struct gpupipe_domain {
 
 /* Reads the settings and opens the core's domain. info is one of ours. */
 int gpupipe_domain_open(const struct fi_info *info,
-			struct gpupipe_domain **domain);
+			struct gpupipe_domain **opened);
 void gpupipe_domain_close(struct gpupipe_domain *domain);
 
 /*

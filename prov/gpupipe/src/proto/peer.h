@@ -137,7 +137,7 @@ struct gpupipe_peer {
 };
 
 int gpupipe_peer_insert(struct gpupipe_transport *transport, fi_addr_t addr,
-			struct gpupipe_peer **peer);
+			struct gpupipe_peer **found);
 
 static inline int gpupipe_peer_get(struct gpupipe_transport *transport,
 				   fi_addr_t addr, struct gpupipe_peer **peer)

@@ -19,7 +19,7 @@ struct gpupipe_region;
  */
 int gpupipe_register(struct gpupipe_domain *domain, const struct iovec *range,
 		     uint64_t access, uint64_t offset, uint64_t requested_key,
-		     struct gpupipe_region **region, uint64_t *key);
+		     struct gpupipe_region **registered, uint64_t *key);
 
 /* Peers' operations on the region that are under way end with an error. */
 void gpupipe_deregister(struct gpupipe_domain *domain,

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "proto/atomic_op.h"
@@ -160,6 +161,7 @@ void gpupipe_transmit_resume(struct gpupipe_peer *peer)
 		if (must_wait(request))
 			return;
 		gpupipe_list_remove(&request->link);
+		assert(request->heap);
 		ret = start(request, request->heap);
 		if (ret == -FI_EAGAIN) {
 			gpupipe_list_prepend(&peer->backlog, &request->link);

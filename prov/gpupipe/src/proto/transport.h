@@ -19,7 +19,7 @@ struct gpupipe_queue;
 /* info is one of ours, and gives the source address. */
 int gpupipe_transport_open(struct gpupipe_domain *domain,
 			   const struct fi_info *info,
-			   struct gpupipe_transport **transport);
+			   struct gpupipe_transport **opened);
 int gpupipe_transport_enable(struct gpupipe_transport *transport,
 			     struct gpupipe_av *av);
 
@@ -71,7 +71,7 @@ ssize_t gpupipe_post_transmit(struct gpupipe_transport *transport,
 			      const struct gpupipe_op *op);
 
 int gpupipe_queue_open(struct gpupipe_domain *domain,
-		       struct gpupipe_queue **queue);
+		       struct gpupipe_queue **opened);
 /* After the transports that it is attached to are closed, or it is replaced. */
 void gpupipe_queue_close(struct gpupipe_queue *queue);
 size_t *gpupipe_queue_min_multi_recv(struct gpupipe_queue *queue);
