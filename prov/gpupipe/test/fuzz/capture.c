@@ -46,22 +46,27 @@ static struct gpupipe_transport *transport_of(struct gpupipe_rail *rail)
 
 static uint8_t options_of(const struct gpupipe_transport *transport)
 {
-	const struct gpupipe_settings *settings = gpupipe_settings_of(transport);
+	const struct gpupipe_settings *settings =
+		gpupipe_settings_of(transport);
 
 	return settings->protocol | OPTION_GPU |
 	       (gpupipe_allows_local(settings) ? OPTION_SAME_HOST : 0) |
 	       (settings->eager_size ? 0 : OPTION_SMALL_LIMITS);
 }
 
-static void record(const struct gpupipe_transport *transport, struct step step, const void *body)
+static void record(const struct gpupipe_transport *transport, struct step step,
+		   const void *body)
 {
 	uint8_t options = options_of(transport);
-	struct iovec parts[] = {{&options, 1}, {&step, sizeof(step)}, {(void *) body, step.body_len}};
+	struct iovec parts[] = {{&options, 1},
+				{&step, sizeof(step)},
+				{(void *) body, step.body_len}};
 	char path[4096];
 	off_t size;
 	int fd;
 
-	snprintf(path, sizeof(path), "%s/%zx", getenv("FUZZ_SEEDS") ?: ".", (size_t) transport->instance);
+	snprintf(path, sizeof(path), "%s/%zx", getenv("FUZZ_SEEDS") ?: ".",
+		 (size_t) transport->instance);
 	fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
 	if (fd < 0)
 		return;
@@ -77,10 +82,14 @@ static bool is_on_device(void *ptr)
 	unsigned int type = 0;
 	void *out = &type;
 
-	return gpupipe_cuda_load() && !gpupipe_cuda.cuPointerGetAttributes(1, &attribute, &out, (uintptr_t) ptr) && type == CU_MEMORYTYPE_DEVICE;
+	return gpupipe_cuda_load() &&
+	       !gpupipe_cuda.cuPointerGetAttributes(1, &attribute, &out,
+						    (uintptr_t) ptr) &&
+	       type == CU_MEMORYTYPE_DEVICE;
 }
 
-static void record_post(const struct gpupipe_transport *transport, enum step_kind kind, const struct gpupipe_op *op)
+static void record_post(const struct gpupipe_transport *transport,
+			enum step_kind kind, const struct gpupipe_op *op)
 {
 	struct step_post post = {op->verb, op->tag, op->ignore};
 	struct step step = {.kind = kind, .body_len = sizeof(post)};
@@ -96,7 +105,9 @@ static void record_post(const struct gpupipe_transport *transport, enum step_kin
 	record(transport, step, &post);
 }
 
-ssize_t __wrap_gpupipe_post_transmit(struct gpupipe_transport *transport, const struct gpupipe_port *port, const struct gpupipe_op *op)
+ssize_t __wrap_gpupipe_post_transmit(struct gpupipe_transport *transport,
+				     const struct gpupipe_port *port,
+				     const struct gpupipe_op *op)
 {
 	ssize_t ret = __real_gpupipe_post_transmit(transport, port, op);
 
@@ -105,7 +116,10 @@ ssize_t __wrap_gpupipe_post_transmit(struct gpupipe_transport *transport, const 
 	return ret;
 }
 
-ssize_t __wrap_gpupipe_post_receive(struct gpupipe_queue *queue, struct gpupipe_transport *transport, const struct gpupipe_port *port, const struct gpupipe_op *op)
+ssize_t __wrap_gpupipe_post_receive(struct gpupipe_queue *queue,
+				    struct gpupipe_transport *transport,
+				    const struct gpupipe_port *port,
+				    const struct gpupipe_op *op)
 {
 	ssize_t ret = __real_gpupipe_post_receive(queue, transport, port, op);
 
@@ -156,13 +170,16 @@ static void received(struct gpupipe_core_op *op, int err, size_t len)
 	op->done(op, err, len);
 }
 
-static void lend(struct gpupipe_rail *rail, struct gpupipe_core_op *op, const void *packet)
+static void lend(struct gpupipe_rail *rail, struct gpupipe_core_op *op,
+		 const void *packet)
 {
 	*lent_for(op) = (struct lent){op, op->done, transport_of(rail), packet};
 	op->done = received;
 }
 
-int __wrap_gpupipe_rail_receive(struct gpupipe_rail *rail, void *buf, size_t len, void *desc, struct gpupipe_core_op *op)
+int __wrap_gpupipe_rail_receive(struct gpupipe_rail *rail, void *buf,
+				size_t len, void *desc,
+				struct gpupipe_core_op *op)
 {
 	int ret = __real_gpupipe_rail_receive(rail, buf, len, desc, op);
 
@@ -171,7 +188,9 @@ int __wrap_gpupipe_rail_receive(struct gpupipe_rail *rail, void *buf, size_t len
 	return ret;
 }
 
-int __wrap_gpupipe_rail_move(struct gpupipe_rail *rail, const struct gpupipe_core_move *move, struct gpupipe_core_op *op)
+int __wrap_gpupipe_rail_move(struct gpupipe_rail *rail,
+			     const struct gpupipe_core_move *move,
+			     struct gpupipe_core_op *op)
 {
 	int ret = __real_gpupipe_rail_move(rail, move, op);
 
@@ -182,7 +201,8 @@ int __wrap_gpupipe_rail_move(struct gpupipe_rail *rail, const struct gpupipe_cor
 
 static void written(struct gpupipe_rail *rail, uint32_t data)
 {
-	record(transport_of(rail), (struct step){.kind = STEP_WRITTEN, .value = data}, NULL);
+	record(transport_of(rail),
+	       (struct step){.kind = STEP_WRITTEN, .value = data}, NULL);
 	real_written(rail, data);
 }
 

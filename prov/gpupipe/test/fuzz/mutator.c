@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "common.h"
+#include "proto/op.h"
 #include "proto/wire.h"
 #include "script.h"
 
@@ -156,6 +157,45 @@ static void invent_packet(struct script *script)
 	       sizeof(packet.step) + packet.step.body_len);
 }
 
+/* Aims at the consumer's regions, with a length that suits the payload. */
+static void invent_one_sided(struct script *script)
+{
+	size_t len = below(2) ? 32 * below(4) : (size_t) 32 << below(13);
+	struct {
+		struct step step;
+		struct gpupipe_wire_packet header;
+		struct gpupipe_wire_record record;
+		struct gpupipe_wire_envelope envelope;
+		struct gpupipe_wire_target target;
+		struct gpupipe_wire_range range;
+		struct gpupipe_wire_announce announce;
+	} packet = {
+		.record = {GPUPIPE_RECORD_EAGER, below(16),
+			   GPUPIPE_VERB_WRITE + below(3)},
+		.envelope.id = 1 + below(8),
+		.target = {1, below(3), below(FI_DATATYPE_LAST),
+			   below(FI_ATOMIC_OP_LAST)},
+		.range = {below(2) ? 0 : likely_number(), len, 1 + below(5)},
+		.announce = {len, 1 << below(20), .memory = below(2),
+			     .abilities = below(64)},
+	};
+	size_t payload = len * (packet.record.verb != GPUPIPE_VERB_READ);
+
+	if (packet.record.verb == GPUPIPE_VERB_WRITE && below(2)) {
+		packet.record.type = GPUPIPE_RECORD_ANNOUNCE;
+		payload = sizeof(packet.announce);
+	} else if (packet.record.verb == GPUPIPE_VERB_ATOMIC) {
+		payload *= below(3);
+	}
+	packet.record.size = offsetof(__typeof__(packet), announce) -
+			     offsetof(__typeof__(packet), record) + payload;
+	packet.step.value = sizeof(packet.header) + packet.record.size;
+	packet.step.body_len =
+		MIN(packet.step.value, sizeof(packet) - sizeof(packet.step));
+	insert(script, below(script->count + 1), &packet,
+	       sizeof(packet.step) + packet.step.body_len);
+}
+
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size,
 			       unsigned int seed)
 {
@@ -165,7 +205,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size,
 
 	randomness = seed;
 	find_steps(&script);
-	choice = below(20);
+	choice = below(22);
 	if (!size || !script.count || !choice)
 		return LLVMFuzzerMutate(data, size, max_size);
 
@@ -182,6 +222,8 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size,
 		invent_event(&script);
 	else if (choice < 12)
 		invent_packet(&script);
+	else if (choice < 14)
+		invent_one_sided(&script);
 	else
 		change_field(&script, index);
 	return script.size;

@@ -66,6 +66,7 @@ static void forge_header(struct greeting *greeting, bool verbatim)
 	if (has_hello)
 		introduce_peer(greeting);
 	next_header.flags = greeting->header.flags;
+	next_header.ack = greeting->header.ack;
 	greeting->header = next_header;
 	next_header.seq += !(next_header.flags & GPUPIPE_PACKET_KNOCK);
 }

@@ -47,7 +47,8 @@ ssize_t __wrap_getrandom(void *buf, size_t len, unsigned int flags)
 }
 
 int __wrap_fi_getinfo(uint32_t version, const char *node, const char *service,
-		      uint64_t flags, const struct fi_info *hints, struct fi_info **info)
+		      uint64_t flags, const struct fi_info *hints,
+		      struct fi_info **info)
 {
 	int ret = gpupipe_getinfo(version, node, service, flags, hints, info);
 
@@ -56,17 +57,21 @@ int __wrap_fi_getinfo(uint32_t version, const char *node, const char *service,
 	return ret;
 }
 
-int __wrap_gpupipe_library_getinfo(uint32_t version, const char *node, const char *service,
-				   uint64_t flags, const struct fi_info *hints, struct fi_info **info)
+int __wrap_gpupipe_library_getinfo(uint32_t version, const char *node,
+				   const char *service, uint64_t flags,
+				   const struct fi_info *hints,
+				   struct fi_info **info)
 {
-	if (strcmp(hints->fabric_attr->prov_name, MOCK_NAME) || (hints->caps & FI_HMEM) ||
+	if (strcmp(hints->fabric_attr->prov_name, MOCK_NAME) ||
+	    (hints->caps & FI_HMEM) ||
 	    ((hints->caps & FI_RMA) && !mock_core.has_rma))
 		return -FI_ENODATA;
 	*info = mock_core_info();
 	return 0;
 }
 
-int __wrap_fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context)
+int __wrap_fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric,
+		     void *context)
 {
 	if (strstr(attr->prov_name, GPUPIPE_NAME))
 		return gpupipe_fabric_open(attr, fabric, context);
