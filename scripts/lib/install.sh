@@ -106,7 +106,8 @@ install_suite_deps() {
 install_test_deps() {
 	install_debian openmpi-bin libopenmpi-dev gfortran python3 jq \
 		procps iproute2 debhelper pkgconf environment-modules munge \
-		slurmctld slurmd slurm-client || return
+		slurmctld slurmd slurm-client qemu-system-x86 busybox-static \
+		cpio kmod xz-utils ibverbs-providers ibverbs-utils || return
 	install_lint_deps || return
 	if ! install_conda "$MPICH_PREFIX" bin/mpicc 'mpich=5.*=h*' ||
 		! install_conda "$LIBFABRIC2_PREFIX" lib/libfabric.so.1 \
