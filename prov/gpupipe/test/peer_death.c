@@ -5,6 +5,7 @@
 #include <rdma/fi_atomic.h>
 
 #include "harness.h"
+#include "networks/core.h"
 
 #define VICTIM 2
 #define LEN (4 * FT_MIB)
@@ -16,12 +17,20 @@ struct traffic {
 	struct op *sends[4], *recvs[4];
 };
 
+/* Pool memory has no IPC handle, so it goes through the sender's ring. */
+static enum ft_mem device_source = FT_DEVICE;
+
+static enum ft_mem source_of(const struct pairing *pair)
+{
+	return pair->from == FT_DEVICE ? device_source : pair->from;
+}
+
 static void post_sends(struct traffic *traffic, struct node *me,
 		       struct node *peer)
 {
 	for (int i = 0; i < 4; i++)
 		traffic->sends[i] = post_tsend(
-			me, peer, filled(pairings[i].from, LEN, i), i);
+			me, peer, filled(source_of(&pairings[i]), LEN, i), i);
 }
 
 static void post_receives(struct traffic *traffic, struct node *me,
@@ -54,6 +63,7 @@ static void kill_victim(void)
 static void expect_all_to_end(const struct traffic *traffic, bool matched)
 {
 	double start = ft_now();
+	int cut_short = 0;
 
 	for (int i = 0; i < 4; i++) {
 		describe("pairing %d", i);
@@ -62,12 +72,32 @@ static void expect_all_to_end(const struct traffic *traffic, bool matched)
 		CHECK(traffic->recvs[i]->done.err ||
 		      ft_buf_check(traffic->in[i], LEN, i));
 		CHECK(ft_buf_check_guards(traffic->in[i]));
+		cut_short += traffic->sends[i]->done.err != 0;
 	}
+	CHECK_GE(cut_short, 1);
 	CHECK_LE(ft_now() - start, NOTICE_SECONDS);
 }
 
-/* Staging is so small that slots which were not returned would be missed. */
-static void die_after(int matched_polls)
+/* Shows which paths the traffic is about to take. */
+static void rehearse(struct node *victim, enum path device_path)
+{
+	EACH(pair, pairings) {
+		enum path path = device_path
+					 ? PATH_ANY
+					 : network_path(pair->from, pair->to);
+
+		if (device_path && pair->from == FT_DEVICE &&
+		    pair->to == FT_DEVICE)
+			path = device_path;
+		TRANSFER(alice, victim, source_of(pair), pair->to, LEN, path);
+	}
+}
+
+/*
+ * Staging is so small that slots which were not returned would be missed.
+ * On one host, device_path is the path between devices.
+ */
+static void die_after(int matched_polls, enum path device_path)
 {
 	struct node *me, *victim, *peer;
 	struct traffic traffic;
@@ -77,14 +107,19 @@ static void die_after(int matched_polls)
 	ft_setting("STAGING_SIZE", "512K");
 	/* A write to a dead peer blocks all others on shm, which by default
 	 * gets none. */
-	if (strstr(ft_provider(), "shm"))
+	if (!device_path && strstr(ft_provider(), "shm"))
+		device_path = PATH_IPC;
+	if (device_path)
 		allow_same_node();
+	if (device_path == PATH_IPC)
+		ft_setting("PROTOCOL", "ipc");
 	rank = fork_ranks(3);
 	me = open_ranks(NULL);
 	victim = node_of_rank(VICTIM);
 	peer = me == alice ? victim : alice;
 	if (rank != 1) {
 		introduce(alice, victim);
+		rehearse(victim, device_path);
 		post_sends(&traffic, me, peer);
 		await_unexpected(me, 3);
 	}
@@ -109,37 +144,48 @@ static void die_after(int matched_polls)
 
 TEST(peer_death, c23_before_the_match)
 {
-	die_after(0);
+	die_after(0, PATH_ANY);
 }
 
 TEST(peer_death, c23_just_after_the_match)
 {
-	die_after(1);
+	die_after(1, PATH_ANY);
 }
 
 TEST(peer_death, c23_in_mid_pipeline)
 {
-	die_after(8);
+	die_after(8, PATH_ANY);
 }
+
+static void c23_in_mid_transfer(void)
+{
+	die_after(2, PATH_ANY);
+}
+
+PROFILE_TEST(core_failures, c23_in_mid_transfer, gpudirect)
+PROFILE_TEST(core_failures, c23_in_mid_transfer, cxi)
 
 TEST(peer_death, c23_on_one_host_before_the_match)
 {
-	allow_same_node();
-	die_after(0);
+	die_after(0, PATH_IPC);
 }
 
 TEST(peer_death, c23_on_one_host_in_mid_copy)
 {
 	need_simulator()->set(SIMGPU_DELAY_US, 3000);
-	allow_same_node();
-	die_after(2);
+	die_after(2, PATH_IPC);
+}
+
+TEST(peer_death, c23_on_one_host_in_mid_ring)
+{
+	device_source = FT_POOL;
+	die_after(8, PATH_IPC);
 }
 
 TEST(peer_death, c23_on_one_host_in_mid_staging)
 {
-	allow_same_node();
 	ft_setting("IPC", "off");
-	die_after(8);
+	die_after(8, PATH_PIPELINE);
 }
 
 TEST(peer_death, the_memory_of_an_idle_peer_is_unmapped)
