@@ -12,20 +12,18 @@ static uint64_t calls(const char *name)
 	return simulator()->calls(name);
 }
 
-/* Sends `len` bytes from this offset of a fresh allocation, then frees it. */
-static void send_fresh(struct node *me, const struct ft_buf *in, size_t len,
-		       size_t off, uint64_t seed)
+/* Sends alice's buffer from this offset on. */
+static void send_part(struct node *me, const struct ft_buf *out,
+		      const struct ft_buf *in, size_t off, uint64_t seed)
 {
-	if (me == alice) {
-		struct ft_buf *out = filled(FT_DEVICE, off + len, seed);
-		struct ft_buf part = {out->ptr + off, len};
+	struct ft_buf part = {out->ptr + off, out->len - off};
 
+	if (me == alice) {
 		EXPECT_DONE(post_tsend(me, bob, &part, 1));
-		release(out);
 	} else {
 		CHECK_EQ(EXPECT_DONE(post_trecv(me, alice, in, 1))->done.len,
-			 len);
-		CHECK(ft_buf_check_at(in, 0, len, seed, off));
+			 part.len);
+		CHECK(ft_buf_check_at(in, 0, part.len, seed, off));
 	}
 }
 
@@ -36,9 +34,12 @@ static void reuse_addresses(struct node *me)
 
 	for (int round = 0; round < 200; round++) {
 		size_t len = LARGE * (1 + ft_random(&random) % 4);
+		size_t off = round % 2 * 128;
+		struct ft_buf *out = filled(FT_DEVICE, off + len, round);
 
 		describe("round %d", round);
-		send_fresh(me, in, len, round % 2 * 128, round);
+		send_part(me, out, in, off, round);
+		release(out);
 	}
 	CHECK(ft_buf_check_guards(in));
 }
@@ -77,14 +78,21 @@ TEST(ipc, one_allocation_is_mapped_once_for_all_its_slices)
 
 TEST(ipc, c10_mappings_stay_under_the_cap_and_all_close)
 {
-	struct ft_buf *in;
+	struct ft_buf *in, *last = NULL;
 	struct node *me;
 
 	ft_setting("IPC_CACHE_SIZE", "8M");
 	me = open_ipc_ranks();
 	in = blank(FT_DEVICE, FT_MIB);
 	for (int round = 0; round < 500; round++) {
-		send_fresh(me, in, 160 * FT_KIB + round * 256, 0, round);
+		size_t len = 160 * FT_KIB + round * 256;
+		/* Made before the last is freed, so it has another address. */
+		struct ft_buf *out = filled(FT_DEVICE, len, round);
+
+		if (last)
+			release(last);
+		last = out;
+		send_part(me, out, in, 0, round);
 		if (simulator())
 			CHECK_LE(gpu_usage(0).ipc_bytes, 8 * FT_MIB);
 	}

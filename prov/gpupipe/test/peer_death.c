@@ -435,3 +435,24 @@ TEST(stalled_peers, a_mapped_receive_fails_once_its_sender_has_closed)
 	EXPECT_END(post_trecv(bob, NULL, blank(FT_DEVICE, LARGE), 1),
 		   ANY_ERROR);
 }
+
+/* More than the socket holds is under way, so a write is cut in the middle. */
+TEST(peer_death, a_sender_that_closes_in_mid_write)
+{
+	struct ft_buf *out = filled(FT_DEVICE, 64 * FT_MIB, 1);
+	struct op *recv;
+
+	ft_setting("STAGING_SIZE", "256M");
+	ft_setting("CHUNK_SIZE", "32M");
+	ft_setting("INFLIGHT", "16");
+	open_pair(NULL);
+	introduce(alice, bob);
+	recv = post_trecv(bob, alice, blank(FT_HOST, out->len), 1);
+	post_tsend(alice, bob, out, 1);
+	AWAIT(ft_stat(bob->ep, "rails.0.bytes") > 4 * FT_MIB);
+	bob->paused = true;
+	settle();
+	close_node(alice);
+	bob->paused = false;
+	EXPECT_END(recv, ANY_ERROR);
+}

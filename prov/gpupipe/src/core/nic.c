@@ -85,6 +85,8 @@ static void learn_terms(struct gpupipe_nic *nic)
 	nic->reports_writes = nic->has_rma &&
 			      info->domain_attr->cq_data_size >= 4 &&
 			      !(mr_mode & FI_MR_ENDPOINT);
+	nic->reports_apart =
+		nic->is_tcp && strstr(info->fabric_attr->prov_name, "ofi_rxm");
 	nic->needs_local_mr = mr_mode & FI_MR_LOCAL;
 	nic->gathers = !nic->needs_local_mr && !nic->is_shm &&
 		       info->tx_attr->iov_limit >= 2;

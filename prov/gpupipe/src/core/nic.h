@@ -28,6 +28,9 @@ struct gpupipe_nic {
 	bool has_rma;
 	/* An RMA write can raise a completion at the target. */
 	bool reports_writes;
+	/* But that must be a write of its own: see write_reported() in rail.c.
+	 */
+	bool reports_apart;
 	bool needs_local_mr;
 	bool gathers;
 	size_t inject_size;

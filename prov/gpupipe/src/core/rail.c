@@ -227,19 +227,48 @@ static ssize_t write_to(struct gpupipe_rail *rail,
 	return fi_writemsg(rail->ep, &msg, flags | FI_COMPLETION);
 }
 
+static int report_write(struct gpupipe_rail *rail,
+			const struct gpupipe_core_move *move)
+{
+	struct gpupipe_core_move empty = *move;
+
+	empty.len = 0;
+	return write_to(rail, &empty, FI_REMOTE_CQ_DATA, NULL) ? -FI_EIO : 0;
+}
+
+/*
+ * rxm over tcp crashes if a connection ends in the middle of a write with CQ
+ * data. An empty write has no middle, and stays behind the data on its socket.
+ * If the core is full, it has room again once the data has left.
+ */
+static ssize_t write_reported(struct gpupipe_rail *rail,
+			      const struct gpupipe_core_move *move,
+			      struct gpupipe_core_op *op)
+{
+	ssize_t ret;
+
+	if (!rail->nic->reports_apart)
+		return write_to(rail, move, FI_REMOTE_CQ_DATA, op);
+	ret = write_to(rail, move, 0, op);
+	if (!ret && report_write(rail, move))
+		op->unreported = move;
+	return ret;
+}
+
 int gpupipe_rail_move(struct gpupipe_rail *rail,
 		      const struct gpupipe_core_move *move,
 		      struct gpupipe_core_op *op)
 {
 	uint64_t tag = move->label & rail->nic->tag_mask;
 
+	op->unreported = NULL;
 	switch (move->kind) {
 	case GPUPIPE_MOVE_READ:
 		return (int) fi_read(rail->ep, move->base, move->len,
 				     move->desc, move->peer, move->addr,
 				     move->key, op);
 	case GPUPIPE_MOVE_WRITE:
-		return (int) write_to(rail, move, FI_REMOTE_CQ_DATA, op);
+		return (int) write_reported(rail, move, op);
 	case GPUPIPE_MOVE_PUT:
 		return (int) write_to(rail, move, FI_DELIVERY_COMPLETE, op);
 	case GPUPIPE_MOVE_SEND:
@@ -290,7 +319,11 @@ bool gpupipe_rail_poll(struct gpupipe_rail *rail)
 		if (entries[i].flags & FI_REMOTE_WRITE)
 			rail->written(rail, (uint32_t) entries[i].data);
 		else if (op)
-			op->done(op, 0, entries[i].len);
+			op->done(op,
+				 op->unreported
+					 ? report_write(rail, op->unreported)
+					 : 0,
+				 entries[i].len);
 	}
 	return count > 0;
 }

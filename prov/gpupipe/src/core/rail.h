@@ -15,6 +15,8 @@
 struct gpupipe_core_op {
 	struct fi_context2 context;
 	void (*done)(struct gpupipe_core_op *op, int err, size_t len);
+	/* A write whose CQ data the core has not taken yet, or NULL. */
+	const struct gpupipe_core_move *unreported;
 };
 
 struct gpupipe_rail {
@@ -91,6 +93,7 @@ int gpupipe_rail_send(struct gpupipe_rail *rail, const struct iovec *iov,
 int gpupipe_rail_receive(struct gpupipe_rail *rail, void *buf, size_t len,
 			 void *desc, struct gpupipe_core_op *op);
 
+/* A write's move must last as long as its op. */
 int gpupipe_rail_move(struct gpupipe_rail *rail,
 		      const struct gpupipe_core_move *move,
 		      struct gpupipe_core_op *op);
