@@ -91,6 +91,8 @@ static const struct {
 	{"PROTOCOL", "pipeline", {"PIPELINE", "Pipeline"}},
 	{"PROTOCOL", "ipc", {"IPC"}},
 	{"IPC", "on", {"ON", "yes", "True", "1", "enabled"}},
+	{"SAME_NODE", "off", {"No", "0"}},
+	{"COPY_KERNEL", "off", {"FALSE", "0"}},
 	{"SYNC_MEMOPS", "off", {"OFF", "No", "false", "0", "disable"}},
 	{"PIN_MULTI_RECV", "off", {"0", "NO"}},
 	{"PIN_MULTI_RECV", "keep", {"Keep"}},

@@ -21,6 +21,8 @@ static const char *ipc_obstacle(const struct gpupipe_settings *settings)
 {
 	if (!settings->ipc)
 		return "IPC is off";
+	if (!settings->same_node)
+		return "SAME_NODE is off";
 	if (settings->rails.count == 1 && !settings->rails.named)
 		return "RAILS=1 rules out IPC";
 	return NULL;
