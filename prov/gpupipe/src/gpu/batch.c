@@ -17,6 +17,8 @@
 #define SLOW_POLLS 20
 #define SLOW_IN_A_ROW 3
 #define TIMED_MAX (8 * GPUPIPE_MIB)
+/* A stream that has failed writes no signal, so after this long we ask. */
+#define SIGNAL_PATIENCE (50 * GPUPIPE_USEC)
 
 /* Two rows go by a copy engine, which takes no turn; one row does not. */
 static int copy_two_rows(CUstream stream, char *to, const char *from,
@@ -133,27 +135,34 @@ static bool launch(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
 				      count);
 }
 
-static int prepare(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
+static int need_stream(struct gpupipe_lane *lane)
 {
 	CUstream stream;
-	CUevent event;
-	int ret;
+	int ret = 0;
 
-	if (!lane->stream) {
-		ret = GPUPIPE_CUDA(cuStreamCreate, &stream,
-				   CU_STREAM_NON_BLOCKING);
-		if (ret)
-			return ret;
+	if (!lane->stream && !(ret = GPUPIPE_CUDA(cuStreamCreate, &stream,
+						  CU_STREAM_NON_BLOCKING)))
 		lane->stream = stream;
-	}
-	if (!batch->event) {
-		ret = GPUPIPE_CUDA(cuEventCreate, &event,
-				   CU_EVENT_DISABLE_TIMING);
-		if (ret)
-			return ret;
+	return ret;
+}
+
+static void mark_end(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
+{
+	CUevent event;
+
+	batch->ticket = ++lane->tickets;
+	batch->signals = lane->signal &&
+			 !gpupipe_cuda.cuStreamWriteValue32(
+				 lane->stream, (CUdeviceptr) lane->signal,
+				 batch->ticket, 0);
+	if (batch->signals)
+		return;
+	if (!batch->event &&
+	    !GPUPIPE_CUDA(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING))
 		batch->event = event;
-	}
-	return 0;
+	batch->recorded =
+		batch->event &&
+		!GPUPIPE_CUDA(cuEventRecord, batch->event, lane->stream);
 }
 
 static bool worth_timing(const struct gpupipe_lane *lane,
@@ -176,24 +185,23 @@ bool gpupipe_batch_start(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
 	struct gpupipe_piece *piece;
 	bool launched = false;
 
-	batch->recorded = false;
-	batch->started = 0;
+	batch->signals = batch->recorded = batch->timed = false;
 	batch->polls = 0;
 	batch->err = gpupipe_context_enter(&lane->gpu->context, &visit);
 	if (batch->err)
 		return false;
 
-	batch->err = prepare(lane, batch);
+	batch->err = need_stream(lane);
 	if (!batch->err) {
 		launched = launch(lane, batch);
 		gpupipe_list_foreach(&batch->pieces, piece, link) {
 			if (!launched || !piece->mapped_in)
 				piece->err = copy_singly(lane, piece);
 		}
-		batch->recorded = !GPUPIPE_CUDA(cuEventRecord, batch->event,
-						lane->stream);
-		if (!batch->with_launcher && worth_timing(lane, batch))
-			batch->started = gpupipe_now();
+		mark_end(lane, batch);
+		batch->timed =
+			!batch->with_launcher && worth_timing(lane, batch);
+		batch->started = batch->asked = gpupipe_now();
 	}
 	gpupipe_context_leave(&visit);
 	return launched;
@@ -230,35 +238,49 @@ static CUresult query(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
 	return gpupipe_cuda.cuStreamQuery(lane->stream);
 }
 
-bool gpupipe_batch_finished(struct gpupipe_lane *lane,
-			    struct gpupipe_batch *batch)
+static bool driver_says_finished(struct gpupipe_lane *lane,
+				 struct gpupipe_batch *batch)
 {
 	struct gpupipe_visit visit;
 	CUresult result;
-	int ret;
+	int ret = gpupipe_context_enter(&lane->gpu->context, &visit);
 
-	if (batch->with_launcher)
-		return false;
-	if (batch->err)
-		return true;
-	ret = gpupipe_context_enter(&lane->gpu->context, &visit);
 	if (ret) {
 		/* Unless the context is gone, the copies may still be running.
 		 */
-		if (ret == -FI_ESHUTDOWN || ++batch->polls > UINT16_MAX)
+		if (ret == -FI_ESHUTDOWN || batch->polls > UINT16_MAX)
 			batch->err = ret;
 		return batch->err;
 	}
 	result = query(lane, batch);
 	gpupipe_context_leave(&visit);
+	if (result && result != CUDA_ERROR_NOT_READY)
+		batch->err = gpupipe_cuda_failed(result, "a copy");
+	return result != CUDA_ERROR_NOT_READY;
+}
 
-	if (result == CUDA_ERROR_NOT_READY) {
+static bool has_finished(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
+{
+	if (!batch->signals)
+		return driver_says_finished(lane, batch);
+	if ((int32_t) (atomic_load(lane->signal) - batch->ticket) >= 0)
+		return true;
+	if (gpupipe_now() - batch->asked < SIGNAL_PATIENCE)
+		return false;
+	batch->asked = gpupipe_now();
+	return driver_says_finished(lane, batch);
+}
+
+bool gpupipe_batch_finished(struct gpupipe_lane *lane,
+			    struct gpupipe_batch *batch)
+{
+	if (batch->with_launcher)
+		return false;
+	if (!batch->err && !has_finished(lane, batch)) {
 		batch->polls++;
 		return false;
 	}
-	if (result)
-		batch->err = gpupipe_cuda_failed(result, "a copy");
-	else if (batch->started)
+	if (!batch->err && batch->timed)
 		learn_from(lane, batch);
 	return true;
 }

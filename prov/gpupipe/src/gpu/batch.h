@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
-/* Copies that the driver gets together, and that one event reports. */
+/* Copies that the driver gets together, and that are reported as one. */
 
 #ifndef GPUPIPE_GPU_BATCH_H
 #define GPUPIPE_GPU_BATCH_H
@@ -27,11 +27,16 @@ struct gpupipe_batch {
 	struct gpupipe_list pieces;
 	unsigned int count;
 	CUevent event;
-	/* Without a good event, the stream running dry ends the batch. */
+	/* With neither a ticket nor a good event, it ends as the stream runs
+	 * dry. */
+	bool signals;
+	uint32_t ticket;
 	bool recorded;
 	int err;
-	/* Set on a batch whose duration says something about the device. */
 	uint64_t started;
+	uint64_t asked;
+	/* Its duration says something about the device. */
+	bool timed;
 	unsigned int polls;
 
 	/* See gpu/stream_launcher.h. */

@@ -13,6 +13,8 @@
 /* Loading can take a tenth of a second: be sure that bursts recur. */
 #define KERNEL_WISHES 3
 #define SPINS_BEFORE_YIELD 256
+/* Above the ring's chunks, which should finish in order. */
+#define OVERTAKING_MIN (24 * 1024UL * 1024)
 
 int gpupipe_copier_open(bool kernel_allowed, struct gpupipe_copier **opened)
 {
@@ -103,15 +105,28 @@ static void start_lane(struct gpupipe_copier *copier, struct gpupipe_lane *lane)
 		copier->kernel_wanted = copier->kernel_allowed;
 }
 
+static struct gpupipe_lane *lane_for(struct gpupipe_gpu *gpu,
+				     const struct gpupipe_span *span,
+				     bool into_span)
+{
+	struct gpupipe_lane *first = &gpu->lanes[GPUPIPE_ON_DEVICE];
+	struct gpupipe_lane *second = &gpu->lanes[GPUPIPE_LANE_OVERTAKING];
+
+	if (!span->on_device)
+		return &gpu->lanes[into_span ? GPUPIPE_TO_HOST
+					     : GPUPIPE_TO_DEVICE];
+	return span->len >= OVERTAKING_MIN &&
+			       first->running_count > second->running_count
+		       ? second
+		       : first;
+}
+
 void gpupipe_copier_add(struct gpupipe_copier *copier, struct gpupipe_gpu *gpu,
 			struct gpupipe_copy *copy, void *device,
 			const struct gpupipe_span *span, bool into_span)
 {
 	struct gpupipe_piece *piece = gpupipe_pool_get(&copier->pieces);
-	struct gpupipe_lane *lane =
-		&gpu->lanes[span->on_device ? GPUPIPE_ON_DEVICE
-			    : into_span	    ? GPUPIPE_TO_HOST
-					    : GPUPIPE_TO_DEVICE];
+	struct gpupipe_lane *lane = lane_for(gpu, span, into_span);
 
 	if (!piece) {
 		copy->err = -FI_ENOMEM;

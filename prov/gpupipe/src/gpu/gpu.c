@@ -49,11 +49,13 @@ static int open_gpu(struct gpupipe_list *gpus,
 		return ret;
 	}
 
-	for (int i = 0; i < GPUPIPE_DIRECTIONS; i++) {
+	for (int i = 0; i < GPUPIPE_LANES; i++) {
 		struct gpupipe_lane *lane = &gpu->lanes[i];
 
 		lane->gpu = gpu;
-		lane->direction = (enum gpupipe_direction) i;
+		lane->direction = i < GPUPIPE_DIRECTIONS
+					  ? (enum gpupipe_direction) i
+					  : GPUPIPE_ON_DEVICE;
 		gpupipe_list_init(&lane->queued);
 		gpupipe_list_init(&lane->running);
 		gpupipe_list_init(&lane->busy_link);
@@ -86,12 +88,21 @@ int gpupipe_gpu_get(struct gpupipe_list *gpus,
 	return open_gpu(gpus, memory, found);
 }
 
+void gpupipe_gpu_use_signals(struct gpupipe_gpu *gpu, char *pinned)
+{
+	if (!gpu->device.maps_host || !gpupipe_cuda.cuStreamWriteValue32)
+		return;
+	for (size_t i = 0; i < GPUPIPE_LANES; i++)
+		gpu->lanes[i].signal =
+			(void *) (pinned + i * GPUPIPE_SIGNAL_STRIDE);
+}
+
 void gpupipe_gpu_close(struct gpupipe_gpu *gpu)
 {
 	struct gpupipe_visit visit;
 
 	if (!gpupipe_context_enter(&gpu->context, &visit)) {
-		for (int i = 0; i < GPUPIPE_DIRECTIONS; i++) {
+		for (int i = 0; i < GPUPIPE_LANES; i++) {
 			if (gpu->lanes[i].stream)
 				GPUPIPE_CUDA(cuStreamDestroy,
 					     gpu->lanes[i].stream);

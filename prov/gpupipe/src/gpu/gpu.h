@@ -21,10 +21,18 @@ enum gpupipe_direction {
 	GPUPIPE_DIRECTIONS,
 };
 
+/* On a second stream, a long copy starts while the one before it tails off. */
+#define GPUPIPE_LANE_OVERTAKING GPUPIPE_DIRECTIONS
+#define GPUPIPE_LANES (GPUPIPE_DIRECTIONS + 1)
+
 struct gpupipe_lane {
 	struct gpupipe_gpu *gpu;
 	enum gpupipe_direction direction;
 	CUstream stream;
+	/* If not NULL, the stream writes here how many batches it has finished.
+	 */
+	_Atomic uint32_t *signal;
+	uint32_t tickets;
 	/* Pieces not yet given to the driver, and batches that were. */
 	struct gpupipe_list queued;
 	struct gpupipe_list running;
@@ -41,7 +49,7 @@ struct gpupipe_gpu {
 	/* We hold the primary context, for memory that names no context. */
 	bool retained;
 	bool gone;
-	struct gpupipe_lane lanes[GPUPIPE_DIRECTIONS];
+	struct gpupipe_lane lanes[GPUPIPE_LANES];
 	struct gpupipe_list spare_batches;
 
 	struct gpupipe_kernel kernel;
@@ -67,6 +75,14 @@ static inline bool gpupipe_gpu_takes_turns(const struct gpupipe_gpu *gpu)
 int gpupipe_gpu_get(struct gpupipe_list *gpus,
 		    const struct gpupipe_memory *memory,
 		    struct gpupipe_gpu **found);
+
+/*
+ * Gives it zeroed memory, pinned in its context, in which copies report a
+ * microsecond sooner than by events. It has no copy under way.
+ */
+#define GPUPIPE_SIGNAL_STRIDE 64
+#define GPUPIPE_SIGNAL_BYTES ((size_t) GPUPIPE_LANES * GPUPIPE_SIGNAL_STRIDE)
+void gpupipe_gpu_use_signals(struct gpupipe_gpu *gpu, char *pinned);
 
 /* Its copies have finished, and its batches are freed. */
 void gpupipe_gpu_close(struct gpupipe_gpu *gpu);

@@ -6,9 +6,9 @@
 #include "util/base.h"
 
 #define THREADS 256U
-/* Enough threads in all to keep device memory busy. */
-#define BLOCKS_MAX 4096U
-#define BYTES_PER_BLOCK (THREADS * 64UL)
+/* One word for each thread is fastest; past this many blocks they loop. */
+#define BLOCKS_MAX 65535U
+#define BYTES_PER_BLOCK (THREADS * 16UL)
 
 /* Copies words of one width from %at up to %end, a grid's width apart. */
 #define COPY_LOOP(label, type, value)                                          \

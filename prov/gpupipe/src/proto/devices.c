@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
+#include <stdlib.h>
+
 #include "proto/devices.h"
 #include "proto/inbox.h"
 #include "proto/msg/multi.h"
@@ -17,10 +19,36 @@ gpupipe_devices_pin(struct gpupipe_transport *transport,
 	return gpupipe_pin_context(&block->pin);
 }
 
+/* Without them, copies are watched by events. */
+static void open_signals(struct gpupipe_transport *transport,
+			 struct gpupipe_gpu *gpu)
+{
+	struct gpupipe_block *signals = malloc(sizeof(*signals));
+
+	if (!signals ||
+	    gpupipe_block_open(signals, GPUPIPE_SIGNAL_BYTES, 0, false)) {
+		free(signals);
+		return;
+	}
+	transport->domain->signals = signals;
+	if (gpupipe_devices_pin(transport, signals, gpu))
+		gpupipe_gpu_use_signals(gpu, signals->base);
+}
+
+void gpupipe_devices_cleanup(struct gpupipe_domain *domain)
+{
+	if (domain->signals)
+		gpupipe_block_close(domain->signals);
+	free(domain->signals);
+}
+
 static void first_use(struct gpupipe_transport *transport,
 		      struct gpupipe_gpu *gpu)
 {
 	transport->gpu = gpu;
+	if (!transport->domain->signals &&
+	    !gpupipe_copier_busy(transport->domain->copier))
+		open_signals(transport, gpu);
 	gpupipe_slots_foreach(transport->open_slots, slot) {
 		struct gpupipe_inbox *inbox = transport->channels[slot]->inbox;
 

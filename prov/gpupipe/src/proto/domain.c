@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/discover.h"
+#include "proto/devices.h"
 #include "proto/domain.h"
 #include "proto/rma/atomic.h"
 #include "proto/sleep.h"
@@ -75,6 +76,7 @@ int gpupipe_domain_open(const struct fi_info *info,
 void gpupipe_domain_close(struct gpupipe_domain *domain)
 {
 	gpupipe_atomic_cleanup(domain);
+	gpupipe_devices_cleanup(domain);
 	if (domain->copier)
 		gpupipe_copier_close(domain->copier);
 	if (domain->regions)

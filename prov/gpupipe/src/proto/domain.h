@@ -39,6 +39,8 @@ struct gpupipe_domain {
 	/* Atomics on device memory, applied one at a time. */
 	struct gpupipe_list device_atomics;
 	struct gpupipe_block *atomic_scratch;
+	/* Where the first GPU reports its copies. */
+	struct gpupipe_block *signals;
 	int timer_fd;
 	bool armed;
 	/* Something was posted or has moved since the last progress. */

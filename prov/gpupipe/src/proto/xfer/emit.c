@@ -13,8 +13,8 @@
 #define ABSORB_DEVICE_MAX (16 * GPUPIPE_KIB)
 /* From this many device sends in a row, more are likely to follow. */
 #define BURST_WORTH_WAITING 4
-/* A GPU copies this much in about the time that we take to announce it. */
-#define COMPANY_OFFERED_MAX (256 * GPUPIPE_KIB)
+/* Larger messages take so long that a packet for each costs nothing. */
+#define COMPANY_MAX (256 * GPUPIPE_KIB)
 
 /* One record on its way into a packet. */
 struct emission {
@@ -309,12 +309,9 @@ static int enqueue(const struct emission *out)
  */
 static bool waits_for_company(const struct emission *out)
 {
-	const struct gpupipe_xfer *xfer = out->request->xfer;
-	size_t len_max = xfer && xfer->has_offer ? COMPANY_OFFERED_MAX
-						 : ABSORB_DEVICE_MAX;
 
 	return (out->request->flags & FI_MORE) ||
-	       (out->burst >= BURST_WORTH_WAITING && out->len <= len_max &&
+	       (out->burst >= BURST_WORTH_WAITING && out->len <= COMPANY_MAX &&
 		out->request->peer->device_sends > 1);
 }
 
