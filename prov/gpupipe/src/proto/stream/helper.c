@@ -69,8 +69,8 @@ static void doze(struct helper *helper, uint64_t duration)
 
 	pthread_mutex_lock(&stream->plans_lock);
 	if (helper->seen_id == stream->last_id && !stream->stopping)
-		pthread_cond_clockwait(&stream->plan_added, &stream->plans_lock,
-				       CLOCK_MONOTONIC, &until);
+		pthread_cond_timedwait(&stream->plan_added, &stream->plans_lock,
+				       &until);
 	if (helper->seen_id != stream->last_id)
 		helper->last_move = gpupipe_now();
 	helper->seen_id = stream->last_id;

@@ -35,6 +35,17 @@ static int prepare_domain(struct gpupipe_domain *domain)
 	return ret;
 }
 
+/* pthread_cond_clockwait() would need glibc 2.30. */
+static void init_monotonic(pthread_cond_t *cond)
+{
+	pthread_condattr_t attr;
+
+	pthread_condattr_init(&attr);
+	pthread_condattr_setclock(&attr, CLOCK_MONOTONIC);
+	pthread_cond_init(cond, &attr);
+	pthread_condattr_destroy(&attr);
+}
+
 int gpupipe_stream_open(const struct gpupipe_stream_ends *ends,
 			void *cuda_stream, struct gpupipe_stream **out)
 {
@@ -52,7 +63,7 @@ int gpupipe_stream_open(const struct gpupipe_stream_ends *ends,
 	}
 	stream->ends = *ends;
 	pthread_mutex_init(&stream->plans_lock, NULL);
-	pthread_cond_init(&stream->plan_added, NULL);
+	init_monotonic(&stream->plan_added);
 	gpupipe_list_init(&stream->plans);
 	gpupipe_list_init(&stream->captured);
 	gpupipe_spills_init(&stream->spills);
