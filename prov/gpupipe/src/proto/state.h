@@ -75,6 +75,7 @@ struct gpupipe_transport {
 	/* Small announced messages, oldest first, that may yet be matched. */
 	struct gpupipe_list absorbable;
 
+	struct gpupipe_pool messages;
 	struct gpupipe_pool xfers;
 	struct gpupipe_pool chunks;
 	struct gpupipe_staging staging[GPUPIPE_RESERVES];

@@ -46,6 +46,9 @@ static void init(struct gpupipe_transport *transport)
 	gpupipe_identity_get(&transport->identity);
 	transport->instance = gpupipe_random() | 1;
 	gpupipe_packets_init(&transport->packets);
+	gpupipe_pool_init(&transport->messages,
+			  sizeof(struct gpupipe_message) +
+				  GPUPIPE_MESSAGE_POOLED_BODY);
 	gpupipe_pool_init(&transport->xfers, sizeof(struct gpupipe_xfer));
 	gpupipe_pool_init(&transport->chunks, sizeof(struct gpupipe_chunk));
 	gpupipe_regcache_init(&transport->regcache);
@@ -146,6 +149,7 @@ void gpupipe_transport_close(struct gpupipe_transport *transport)
 	gpupipe_packets_cleanup(&transport->packets);
 	gpupipe_rails_free(transport);
 	gpupipe_peers_cleanup(transport);
+	gpupipe_pool_cleanup(&transport->messages);
 	gpupipe_pool_cleanup(&transport->xfers);
 	gpupipe_pool_cleanup(&transport->chunks);
 	free(transport);

@@ -4,12 +4,14 @@
 #include <rdma/fi_errno.h>
 
 #include "util/index.h"
+#include "util/table.h"
 
 #define FIRST_BUCKETS 64
 
 static struct gpupipe_list *make_buckets(size_t count)
 {
-	struct gpupipe_list *buckets = calloc(count, sizeof(*buckets));
+	struct gpupipe_list *buckets =
+		gpupipe_table_alloc(count * sizeof(*buckets));
 
 	for (size_t i = 0; buckets && i < count; i++)
 		gpupipe_list_init(&buckets[i]);

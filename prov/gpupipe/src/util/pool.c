@@ -5,6 +5,7 @@
 
 #include "util/base.h"
 #include "util/pool.h"
+#include "util/table.h"
 
 #define FIRST_BLOCK 16U
 
@@ -53,7 +54,8 @@ struct gpupipe_pool_slot *gpupipe_pool_grow(struct gpupipe_pool *pool)
 	if (block >= GPUPIPE_POOL_BLOCKS)
 		return NULL;
 	if (!pool->blocks[block])
-		pool->blocks[block] = malloc(block_size(pool, block));
+		pool->blocks[block] =
+			gpupipe_table_alloc(block_size(pool, block));
 	if (!pool->blocks[block])
 		return NULL;
 

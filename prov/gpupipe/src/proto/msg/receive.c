@@ -27,10 +27,15 @@ find_message(struct gpupipe_matcher *matcher,
 {
 	struct gpupipe_waiting *waiting =
 		gpupipe_matcher_find_waiting(matcher, pattern);
+	struct gpupipe_message *message;
 
-	return waiting ? gpupipe_container(waiting, struct gpupipe_message,
-					   waiting)
-		       : NULL;
+	if (!waiting)
+		return NULL;
+	message = gpupipe_container(waiting, struct gpupipe_message, waiting);
+	/* One from a long queue is cold; let its cache misses overlap. */
+	for (size_t offset = 0; offset < sizeof(*message) + 64; offset += 64)
+		__builtin_prefetch((char *) message + offset, 1);
+	return message;
 }
 
 /* The sender may be waiting for our answer, and we may not poll for a while. */

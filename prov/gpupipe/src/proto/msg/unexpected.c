@@ -67,7 +67,10 @@ static void free_message(struct gpupipe_message *message)
 	gpupipe_list_remove(&message->absorb_link);
 	refund(transport_of(message), message->cost);
 	free(message->absorbed);
-	free(message);
+	if (message->pooled)
+		gpupipe_pool_put(&transport_of(message)->messages, message);
+	else
+		free(message);
 }
 
 void gpupipe_unexpected_take(struct gpupipe_message *message,
@@ -157,17 +160,21 @@ static int keep(const struct gpupipe_arrival *arrival)
 {
 	size_t size = arrival->len;
 	struct gpupipe_message *message;
+	bool pooled;
 
 	if (arrival->announce)
 		size = sizeof(*arrival->announce) +
 		       (arrival->offer ? sizeof(*arrival->offer) : 0);
-	message = malloc(sizeof(*message) + size);
+	pooled = size <= GPUPIPE_MESSAGE_POOLED_BODY;
+	message = pooled ? gpupipe_pool_get(&arrival->peer->transport->messages)
+			 : malloc(sizeof(*message) + size);
 	if (!message)
 		return -FI_ENOMEM;
 	*message = (struct gpupipe_message){
 		.waiting = {.tag = arrival->envelope.tag,
 			    .source = &arrival->peer->addr},
 		.arrival = *arrival,
+		.pooled = pooled,
 	};
 	message->arrival.inbuf = NULL;
 	gpupipe_list_init(&message->absorb_link);

@@ -7,16 +7,21 @@
 
 #include "proto/msg/pair.h"
 
+/* A message whose body is no longer than this comes from a pool. */
+#define GPUPIPE_MESSAGE_POOLED_BODY 64
+
 struct gpupipe_message {
+	/* Beside the other link, so that removal misses the cache less. */
+	struct gpupipe_list peer_link;
 	/* Its link is on a matcher, a queue's claimed list or the parked list.
 	 */
 	struct gpupipe_waiting waiting;
 	/* The matcher that it is on, or NULL. */
 	struct gpupipe_matcher *matcher;
-	struct gpupipe_list peer_link;
 	struct gpupipe_arrival arrival;
 	/* What it counts against the budget. */
 	size_t cost;
+	bool pooled;
 	void *claim;
 
 	struct gpupipe_list absorb_link;
