@@ -142,6 +142,18 @@ static bool local_peer_gone(const struct gpupipe_peer *peer)
 		peer->rails->name_lens[GPUPIPE_SLOT_LOCAL]);
 }
 
+/*
+ * It may have sent its last packets and ended since we last polled, so we
+ * believe a finding only after another tick of silence.
+ */
+static bool gone_and_drained(struct gpupipe_peer *peer, bool silent)
+{
+	bool confirmed = silent && peer->found_gone;
+
+	peer->found_gone = silent && !confirmed && local_peer_gone(peer);
+	return confirmed;
+}
+
 /* A packet may need its sender's progress, so only time that it polls counts.
  */
 static void check_gap(struct gpupipe_peer *peer)
@@ -161,7 +173,7 @@ static void check(struct gpupipe_peer *peer)
 	if (peer->departed) {
 		if (drained)
 			gpupipe_loss_write_off(peer);
-	} else if (drained && local_peer_gone(peer)) {
+	} else if (gone_and_drained(peer, drained)) {
 		gpupipe_link_drop_early(peer);
 		gpupipe_loss_declare_dead(peer, -FI_ECONNRESET,
 					  "its process or endpoint has ended");

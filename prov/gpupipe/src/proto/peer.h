@@ -124,6 +124,8 @@ struct gpupipe_peer {
 	bool refused;
 	/* It has said goodbye. */
 	bool departed;
+	/* The last tick found its process or endpoint gone. */
+	bool found_gone;
 	/* A packet for it was lost, and it has not answered since. */
 	bool suspect;
 	bool dead;
