@@ -139,40 +139,39 @@ static void ordinary_transfers_pass_waiting_stream(struct rig *rig)
 	REQUIRE(ft_buf_check(&in, in.len, !rig->rank));
 }
 
-/* Makes the pins and mappings that later transfers of this length use. */
-static void warm_up(struct rig *rig, const struct ft_buf *buf, size_t len)
+/*
+ * No pin or copy can start until the free ends, nor that until the stream does.
+ * These are rank 0's first ordinary device transfers.
+ */
+static void ordinary_arrivals_beside_free(struct rig *rig)
 {
-	if (rig->rank == 0)
-		plain_receive(rig, buf->ptr, len, 2);
-	else
-		plain_send(rig, buf->ptr, len, 2);
-	expect_completion(rig, 0, buf->ptr);
-}
-
-/* Its copy cannot start until the free ends, nor that until the stream does. */
-static void ordinary_arrival_beside_free(struct rig *rig)
-{
-	struct ft_buf buf;
+	const size_t lens[] = {FT_KIB, 256 * FT_KIB, 5 * FT_MIB};
+	struct ft_buf bufs[FT_COUNT(lens)];
 	pthread_t freer;
 
-	ft_buf_alloc(&buf, FT_DEVICE, FT_KIB);
-	warm_up(rig, &buf, buf.len);
+	for (size_t i = 0; i < FT_COUNT(lens); i++)
+		ft_buf_alloc(&bufs[i], rig->rank ? FT_POOL : FT_DEVICE,
+			     lens[i]);
 	if (rig->rank == 1) {
-		ft_buf_fill(&buf, 5);
+		for (size_t i = 0; i < FT_COUNT(lens); i++)
+			ft_buf_fill(&bufs[i], i);
 		ft_ranks_barrier(&rig->ranks);
-		plain_send(rig, buf.ptr, buf.len, 2);
-		usleep(STUCK_FOR_US / 3);
+		for (size_t i = 0; i < FT_COUNT(lens); i++)
+			plain_send(rig, bufs[i].ptr, lens[i], 2);
+		usleep(STUCK_FOR_US);
 		plain_send(rig, NULL, 0, 1);
-		ft_cq_wait(rig->ep.cq, 2);
+		ft_cq_wait(rig->ep.cq, FT_COUNT(lens) + 1);
 		return;
 	}
-	plain_receive(rig, buf.ptr, buf.len, 2);
+	for (size_t i = 0; i < FT_COUNT(lens); i++)
+		plain_receive(rig, bufs[i].ptr, lens[i], 2);
 	rig_receive(rig, NULL, 0, 1);
 	freer = start_free();
 	ft_ranks_barrier(&rig->ranks);
-	ft_cq_wait(rig->ep.cq, 2);
+	ft_cq_wait(rig->ep.cq, FT_COUNT(lens) + 1);
 	pthread_join(freer, NULL);
-	REQUIRE(ft_buf_check(&buf, buf.len, 5));
+	for (size_t i = 0; i < FT_COUNT(lens); i++)
+		REQUIRE(ft_buf_check(&bufs[i], lens[i], i));
 }
 
 /* A stream's send is ordered after ordinary ones that are still being copied.
@@ -219,7 +218,10 @@ static void multi_receives_fill_beside_wait(struct rig *rig)
 	ft_buf_fill(&out, rig->rank);
 	for (int i = 0; i < 2; i++)
 		ft_buf_alloc(&in[i], FT_HOST, FT_MIB);
-	warm_up(rig, &device, device.len);
+	/* Pinning starts with the first device transfer. */
+	plain_receive(rig, device.ptr, 8, 2);
+	plain_send(rig, device.ptr + 8, 8, 2);
+	ft_cq_wait(rig->ep.cq, 2);
 	post_multi_receive(rig, &in[0]);
 	rig_attach(rig);
 	post_multi_receive(rig, &in[1]);
@@ -250,7 +252,7 @@ const struct stream_case deadlock_cases[] = {
 	 .environment = ONE_QUEUE},
 	{.name = "ordinary-beside-waiting",
 	 .run = ordinary_transfers_pass_waiting_stream},
-	{.name = "ordinary-beside-free", .run = ordinary_arrival_beside_free},
+	{.name = "ordinary-beside-free", .run = ordinary_arrivals_beside_free},
 	{.name = "ordinary-before-wait",
 	 .run = ordinary_sends_before_wait,
 	 .environment = ONE_QUEUE},

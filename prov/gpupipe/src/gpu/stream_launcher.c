@@ -19,6 +19,8 @@ struct gpupipe_launcher {
 	bool stopping;
 };
 
+static atomic_uint all_engagements;
+
 /* NULL once the launcher is closing. */
 static struct gpupipe_batch *next_batch(struct gpupipe_launcher *launcher)
 {
@@ -85,11 +87,18 @@ void gpupipe_launcher_close(struct gpupipe_launcher *launcher)
 void gpupipe_launcher_engage(struct gpupipe_launcher *launcher)
 {
 	launcher->engagements++;
+	all_engagements++;
 }
 
 void gpupipe_launcher_disengage(struct gpupipe_launcher *launcher)
 {
 	launcher->engagements--;
+	all_engagements--;
+}
+
+bool gpupipe_streams_busy(void)
+{
+	return all_engagements;
 }
 
 bool gpupipe_launcher_engaged(const struct gpupipe_launcher *launcher)

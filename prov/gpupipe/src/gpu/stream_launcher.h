@@ -22,6 +22,12 @@ void gpupipe_launcher_close(struct gpupipe_launcher *launcher);
 void gpupipe_launcher_engage(struct gpupipe_launcher *launcher);
 void gpupipe_launcher_disengage(struct gpupipe_launcher *launcher);
 
+/*
+ * Whether any launcher of the process is engaged. Pinning and allocating block
+ * as starting a copy does, so transfers do without them meanwhile.
+ */
+bool gpupipe_streams_busy(void);
+
 /* Also true until it has caught up, so that a lane has one user at a time. */
 bool gpupipe_launcher_engaged(const struct gpupipe_launcher *launcher);
 

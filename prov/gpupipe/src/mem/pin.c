@@ -3,6 +3,7 @@
 #include <rdma/fi_errno.h>
 
 #include "gpu/memory.h"
+#include "gpu/stream_launcher.h"
 #include "mem/pin.h"
 #include "util/log.h"
 
@@ -14,6 +15,8 @@ int gpupipe_pin_take(struct gpupipe_pin *pin,
 
 	if (pin->tried)
 		return -FI_EALREADY;
+	if (gpupipe_streams_busy())
+		return -FI_EBUSY;
 	pin->tried = true;
 	if (budget && !gpupipe_budget_take(budget, size, cap))
 		return -FI_ENOSPC;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <rdma/fi_errno.h>
 
+#include "gpu/stream_launcher.h"
 #include "mem/staging.h"
 
 #define UNITS 64
@@ -94,6 +95,8 @@ free_slab:
 int gpupipe_staging_prepare_ring(struct gpupipe_staging *pool,
 				 const struct gpupipe_gpu *gpu)
 {
+	if (!pool->slab_count && gpupipe_streams_busy())
+		return -FI_EBUSY;
 	if (!pool->slab_count && !pool->refused)
 		pool->refused = make_ring(pool, gpu) != 0;
 	if (pool->refused || pool->context.handle != gpu->context.handle ||

@@ -50,6 +50,8 @@ struct gpupipe_domain {
 	uint64_t next_tick;
 	/* Until then, small copies wait for the rest of their burst. */
 	uint64_t gather_until;
+	/* A stream has just sent, and expects its answer before then. */
+	uint64_t urgent_until;
 };
 
 /* Reads the settings and opens the core's domain. info is one of ours. */

@@ -25,6 +25,11 @@
 /* One batch runs while the next gathers. */
 #define COPY_DEPTH 2
 
+static uint64_t idle_socket_poll(const struct gpupipe_domain *domain)
+{
+	return domain->now < domain->urgent_until ? RECENTLY : IDLE_SOCKET_POLL;
+}
+
 static bool may_skip(const struct gpupipe_channel *channel, uint64_t now)
 {
 	const struct gpupipe_transport *transport = channel->transport;
@@ -39,7 +44,7 @@ static bool may_skip(const struct gpupipe_channel *channel, uint64_t now)
 	    now >= transport->domain->gather_until &&
 	    gpupipe_copier_busy(transport->domain->copier))
 		return true;
-	return local && since_poll < IDLE_SOCKET_POLL &&
+	return local && since_poll < idle_socket_poll(transport->domain) &&
 	       now - channel->last_busy > RECENTLY &&
 	       now - local->last_busy < RECENTLY;
 }

@@ -65,7 +65,7 @@ static CUresult allocate(CUdeviceptr *addr, size_t size, int device,
 
 CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
 {
-	SIM_CALL(SIM_CONTEXT);
+	SIM_CALL(SIM_UNDRAINED);
 	return allocate(dptr, bytesize, sim_current()->device, NULL);
 }
 

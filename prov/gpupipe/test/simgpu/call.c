@@ -7,7 +7,7 @@
 #include <string.h>
 #include <time.h>
 #include <utlist.h>
-#include "context.h"
+#include "engine.h"
 
 struct rule {
 	char name[SIM_NAME_MAX]; /* empty for any call */
@@ -135,8 +135,10 @@ CUresult sim_enter(struct sim_call *call, enum sim_need need)
 	if (need == SIM_NOTHING)
 		return CUDA_SUCCESS;
 	SIM_REQUIRE(sim_initialised && !sim_forked, NOT_INITIALIZED);
-	return need == SIM_CONTEXT ? sim_context_check(sim_current())
-				   : CUDA_SUCCESS;
+	if (need == SIM_UNDRAINED && !sim_context_check(sim_current()))
+		sim_await_drains(sim_current()->device);
+	return need == SIM_INIT ? CUDA_SUCCESS
+				: sim_context_check(sim_current());
 }
 
 void sim_leave(CUresult *entered)

@@ -18,7 +18,8 @@
 enum sim_need {
 	SIM_NOTHING,
 	SIM_INIT,
-	SIM_CONTEXT, /* a live one is current */
+	SIM_CONTEXT,   /* a live one is current */
+	SIM_UNDRAINED, /* and it waits for other threads' sim_drain() */
 };
 
 struct sim_call {

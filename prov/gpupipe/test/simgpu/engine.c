@@ -283,6 +283,12 @@ void sim_drain(int device)
 	pthread_cond_broadcast(&work_done);
 }
 
+void sim_await_drains(int device)
+{
+	while (draining[device])
+		help();
+}
+
 static const struct sim_op *find_memop(uint64_t addr, size_t len,
 				       CUstream *handle)
 {

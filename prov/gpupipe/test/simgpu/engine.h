@@ -69,6 +69,7 @@ void sim_await_device(int device);
 void sim_await_memops(uint64_t addr, size_t len);
 /* As sim_await_device(), but other threads cannot enqueue meanwhile. */
 void sim_drain(int device);
+void sim_await_drains(int device);
 
 /* Takes `op` into the graph that is being captured. */
 CUresult sim_capture_op(struct sim_graph *graph, struct sim_op *op);

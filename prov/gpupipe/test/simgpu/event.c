@@ -31,7 +31,7 @@ CUresult cuEventCreate(CUevent *phEvent, unsigned int Flags)
 {
 	struct event *event;
 
-	SIM_CALL(SIM_CONTEXT);
+	SIM_CALL(SIM_UNDRAINED);
 	SIM_REQUIRE(phEvent, INVALID_VALUE);
 	SIM_REQUIRE(!(Flags & CU_EVENT_INTERPROCESS), NOT_SUPPORTED);
 	event = sim_object_new(SIM_EVENT, sizeof(*event), sim_current(), free);

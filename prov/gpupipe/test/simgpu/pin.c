@@ -63,7 +63,7 @@ CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned int Flags)
 	uint64_t addr = (uintptr_t) p;
 	const struct sim_region *next;
 
-	SIM_CALL(SIM_CONTEXT);
+	SIM_CALL(SIM_UNDRAINED);
 	SIM_REQUIRE(p && bytesize && !sim_is_device_address(addr),
 		    INVALID_VALUE);
 	next = sim_region_from(addr);

@@ -75,14 +75,14 @@ static CUresult create(CUstream *handle, unsigned int flags)
 
 CUresult cuStreamCreate(CUstream *phStream, unsigned int Flags)
 {
-	SIM_CALL(SIM_CONTEXT);
+	SIM_CALL(SIM_UNDRAINED);
 	return create(phStream, Flags);
 }
 
 CUresult cuStreamCreateWithPriority(CUstream *phStream, unsigned int flags,
 				    int priority)
 {
-	SIM_CALL(SIM_CONTEXT);
+	SIM_CALL(SIM_UNDRAINED);
 	return create(phStream, flags);
 }
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
 /*
- * A run posts the plan's receives, takes each outward step, then fills each
- * inward one. The stream cannot reach the next plan before this run has let it
+ * A run takes each outward step and posts the plan's receives, then fills each
+ * inward step. The stream cannot reach the next plan before this run has let it
  * pass, so there is one run at a time, and the first outward slot names it.
  */
 
@@ -19,6 +19,8 @@
 /* Less than a turn on a GPU that processes share. */
 #define PROMPT (100 * GPUPIPE_USEC)
 #define PROMPT_RUNS 8
+/* Enough for an exchange within the host. */
+#define URGENT_FOR (15 * GPUPIPE_USEC)
 
 /* One piece, as the host sees it. */
 struct piece {
@@ -97,6 +99,9 @@ static bool begin(struct gpupipe_stream *stream)
 		return false;
 	stream->run =
 		(struct gpupipe_run){.plan = plan, .began = gpupipe_now()};
+	if (plan->receives)
+		stream->ends.domain->urgent_until =
+			stream->run.began + URGENT_FOR;
 	return true;
 }
 
@@ -221,9 +226,10 @@ static bool fill_step(struct gpupipe_stream *stream)
 		atomic_store_explicit(&flag->lens[i], len,
 				      memory_order_relaxed);
 	}
+	flag->state = GPUPIPE_RING_GO;
+	stream->ends.domain->urgent_until = 0;
 	if (!step)
 		learn_promptness(stream);
-	flag->state = GPUPIPE_RING_GO;
 	stream->run.filled_steps++;
 	return true;
 }
@@ -269,6 +275,9 @@ static bool advance_once(struct gpupipe_stream *stream)
 
 	if (!run->plan)
 		return begin(stream);
+	/* A peer may be waiting for the first sends. */
+	if (!run->taken_steps && take_step(stream))
+		return true;
 	if (!post_receives(stream))
 		return false;
 	if (run->taken_steps < run->plan->ways[OUT].count)

@@ -5,7 +5,10 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <unistd.h>
+#include "../simgpu.h"
 #include "conformance.h"
+
+#define FREE_BEGINS_US 30000
 
 /* Opens the gate once a call has returned, or has had its time. */
 struct watch {
@@ -14,6 +17,16 @@ struct watch {
 	double deadline;
 	atomic_bool returned;
 };
+
+#define EXPECT_WAITS_BESIDE_FREE(call, waits)                                  \
+	do {                                                                   \
+		struct watch watch;                                            \
+		pthread_t freer = start_watch_and_free(&watch, waits);         \
+		FT_CU(call);                                                   \
+		expect(end_watch(&watch), waits,                               \
+		       "waiting beside a free in " #call, __FILE__, __LINE__); \
+		pthread_join(freer, NULL);                                     \
+	} while (0)
 
 #define EXPECT_WAITS(call, waits)                                              \
 	do {                                                                   \
@@ -40,6 +53,29 @@ static void start_watch(struct watch *watch, bool waits)
 	watch->deadline = ft_now() + (waits ? 0.1 : 3);
 	watch->returned = false;
 	pthread_create(&watch->thread, NULL, run_watch, watch);
+}
+
+static void *run_free(void *memory)
+{
+	ft_cuda_use(0);
+	FT_CU(cuMemFree(address(memory)));
+	return NULL;
+}
+
+static pthread_t start_watch_and_free(struct watch *watch, bool waits)
+{
+	const struct simgpu_control *sim = simgpu_open();
+	uint64_t frees = sim ? sim->calls("cuMemFree") : 0;
+	CUdeviceptr memory;
+	pthread_t freer;
+
+	FT_CU(cuMemAlloc(&memory, 4 * FT_MIB));
+	start_watch(watch, waits);
+	pthread_create(&freer, NULL, run_free, (void *) memory);
+	do
+		usleep(FREE_BEGINS_US);
+	while (sim && sim->calls("cuMemFree") == frees);
+	return freer;
 }
 
 static bool end_watch(struct watch *watch)
@@ -77,6 +113,34 @@ static void check_queue_depth(CUdeviceptr memory)
 	EXPECT(end_watch(&watch), true);
 }
 
+/* A thread that waits in cuMemFree holds up some calls of the others. */
+static void check_beside_free(CUdeviceptr memory, CUstream stream)
+{
+	static _Alignas(4096) char pages[4096];
+	CUipcMemHandle handle;
+	unsigned int on = 1;
+	CUdeviceptr more;
+	CUevent event;
+
+	EXPECT_WAITS_BESIDE_FREE(cuMemHostRegister(pages, sizeof(pages), 0),
+				 true);
+	EXPECT_WAITS_BESIDE_FREE(cuMemAlloc(&more, 4 * FT_MIB), true);
+	EXPECT_WAITS_BESIDE_FREE(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING),
+				 true);
+	EXPECT_WAITS_BESIDE_FREE(cuMemcpyHtoDAsync(memory, pages, 8, stream),
+				 true);
+	FT_CU(cuStreamSynchronize(stream));
+	EXPECT_WAITS_BESIDE_FREE(cuEventQuery(event), false);
+	EXPECT_WAITS_BESIDE_FREE(cuIpcGetMemHandle(&handle, more), false);
+	EXPECT_WAITS_BESIDE_FREE(
+		cuPointerSetAttribute(&on, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
+				      more),
+		false);
+	FT_CU(cuEventDestroy(event));
+	FT_CU(cuMemFree(more));
+	FT_CU(cuMemHostUnregister(pages));
+}
+
 void check_waiting_calls(void)
 {
 	static _Alignas(4096) char pageable[4096];
@@ -93,6 +157,7 @@ void check_waiting_calls(void)
 	EXPECT_WAITS(cuMemFreeHost(pinned), true);
 	EXPECT_WAITS(cuModuleLoadData(&module, kernel_ptx), true);
 	check_queue_depth(memory);
+	check_beside_free(memory, stream);
 	check_memops(memory, pageable);
 	EXPECT_WAITS(cuMemFree(memory), true);
 	FT_CU(cuModuleUnload(module));
