@@ -151,7 +151,8 @@ static void mark_end(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
 	CUevent event;
 
 	batch->ticket = ++lane->tickets;
-	batch->signals = lane->signal &&
+	/* Beside a stream, only an event is known to be safe to ask. */
+	batch->signals = lane->signal && !batch->with_launcher &&
 			 !gpupipe_cuda.cuStreamWriteValue32(
 				 lane->stream, (CUdeviceptr) lane->signal,
 				 batch->ticket, 0);

@@ -31,7 +31,8 @@
 	X(cuIpcCloseMemHandle) X(cuMemGetHandleForAddressRange) \
 	X(cuFlushGPUDirectRDMAWrites) X(cuModuleLoadData) X(cuModuleUnload) \
 	X(cuModuleGetFunction) X(cuLaunchKernel) X(cuDeviceCanAccessPeer) \
-	X(cuThreadExchangeStreamCaptureMode) X(cuStreamWriteValue32)
+	X(cuThreadExchangeStreamCaptureMode) X(cuStreamWriteValue32) \
+	X(cuStreamIsCapturing)
 /* clang-format on */
 
 #define GPUPIPE_CUDA_MEMBER(name) __typeof__(name) *(name);
