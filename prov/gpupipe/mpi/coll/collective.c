@@ -66,6 +66,7 @@ static bool buffer_fits(struct gpupipe_plan *plan, enum gpupipe_slot slot)
 	on_device = gpupipe_shadow_needed(call, access);
 	if (!on_device)
 		return !gpupipe_call_bytes(call, access);
+	plan->on_device = on_device;
 	gpu = gpupipe_gpu_of(on_device);
 	if (!plan->gpu)
 		plan->gpu = gpu;
@@ -83,7 +84,7 @@ static bool get_ready(struct gpupipe_plan *plan)
 	if (plan->used[GPUPIPE_SEND] && plan->used[GPUPIPE_RECV] &&
 	    operand[GPUPIPE_SEND].addr == operand[GPUPIPE_RECV].addr)
 		return false;
-	if (gpupipe_gpu_catch_up(plan->gpu))
+	if (gpupipe_gpu_catch_up(plan->on_device))
 		return false;
 
 	if (plan->call->entry->form->algorithm == GPUPIPE_REDUCE)

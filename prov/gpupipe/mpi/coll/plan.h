@@ -12,6 +12,7 @@ struct gpupipe_plan {
 	const struct gpupipe_call *call;
 	struct gpupipe_team *team;
 	struct gpupipe_gpu *gpu;
+	const void *on_device; /* a byte of one of the buffers */
 	bool used[2];
 	struct gpupipe_access access[2];
 

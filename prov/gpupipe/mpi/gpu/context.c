@@ -185,20 +185,36 @@ int gpupipe_gpu_leave(struct gpupipe_gpu *gpu, int ret)
 	return ret ? -1 : 0;
 }
 
-/* To use the default stream itself would spoil another thread's capture. */
-int gpupipe_gpu_catch_up(struct gpupipe_gpu *gpu)
+/* Asking while a blocking stream is being captured would spoil the capture. */
+static bool default_stream_idle(void)
 {
-	if (!gpupipe_options()->follow_default)
+	CUstreamCaptureStatus status;
+
+	return gpupipe_cuda.cuStreamIsCapturing &&
+	       !gpupipe_cuda.cuStreamIsCapturing(CU_STREAM_LEGACY, &status) &&
+	       !gpupipe_cuda.cuStreamQuery(CU_STREAM_LEGACY);
+}
+
+/*
+ * A copy on our stream waits for the default stream alone. An event waits for
+ * nothing, and synchronising with that stream may wait for all blocking ones.
+ */
+int gpupipe_gpu_catch_up(const void *addr)
+{
+	struct gpupipe_gpu *gpu;
+	char byte;
+
+	if (!addr || !gpupipe_options()->follow_default)
 		return 0;
-	if (gpupipe_gpu_enter(gpu))
+	gpu = gpupipe_gpu_of(addr);
+	if (!gpu || gpupipe_gpu_enter(gpu))
 		return -1;
-	if (!gpu->caught_up &&
-	    CUDA(cuEventCreate, &gpu->caught_up, CU_EVENT_DISABLE_TIMING))
-		return gpupipe_gpu_leave(gpu, -1);
+	if (default_stream_idle())
+		return gpupipe_gpu_leave(gpu, 0);
 
 	gpu->busy = true;
-	return gpupipe_gpu_leave(
-		gpu, CUDA(cuEventRecord, gpu->caught_up, gpu->stream));
+	return gpupipe_gpu_leave(gpu, CUDA(cuMemcpyDtoHAsync, &byte,
+					   (CUdeviceptr) addr, 1, gpu->stream));
 }
 
 int gpupipe_gpu_copy(struct gpupipe_gpu *gpu, void *to, const void *from,

@@ -30,7 +30,6 @@ struct gpupipe_gpu {
 
 	/* The rest is made on first use, with the GPU entered. */
 	CUstream stream;
-	CUevent caught_up;
 	bool busy;
 	CUstreamCaptureMode capture_mode;
 	char *host_area, *device_area; /* for gpu/copy.c */
@@ -64,9 +63,10 @@ void gpupipe_gpu_leave_running(struct gpupipe_gpu *gpu);
 
 /*
  * Waits for the default stream, as our own copies do, before the MPI is given
- * device memory. Programs lean on that order, which a blocking copy gives them.
+ * the device memory at `addr`, if any. Programs lean on that order, which a
+ * blocking copy gives them.
  */
-int gpupipe_gpu_catch_up(struct gpupipe_gpu *gpu);
+int gpupipe_gpu_catch_up(const void *addr);
 
 /* These need the GPU entered. */
 int gpupipe_gpu_wait(struct gpupipe_gpu *gpu);

@@ -54,16 +54,6 @@ static bool find_unsafe(struct gpupipe_call *call, struct findings *found)
 	return any;
 }
 
-static int catch_up(const void *on_device)
-{
-	struct gpupipe_gpu *gpu;
-
-	if (!on_device)
-		return 0;
-	gpu = gpupipe_gpu_of(on_device);
-	return gpu ? gpupipe_gpu_catch_up(gpu) : -1;
-}
-
 static const void *either(const void *const *addr)
 {
 	return addr[GPUPIPE_SEND] ? addr[GPUPIPE_SEND] : addr[GPUPIPE_RECV];
@@ -75,7 +65,8 @@ static int make_safe(struct gpupipe_call *call, const struct findings *found,
 	int passes = gpupipe_pass_but_own_block(call, job);
 
 	if (passes)
-		return passes < 0 ? -1 : catch_up(either(found->unsafe));
+		return passes < 0 ? -1
+				  : gpupipe_gpu_catch_up(either(found->unsafe));
 
 	for (int slot = 0; slot < GPUPIPE_SLOTS; slot++) {
 		if (found->unsafe[slot] &&
@@ -157,7 +148,7 @@ static int stage(struct gpupipe_call *call)
 	if (call->message)
 		gpupipe_pass_forget_message(call);
 	unsafe = find_unsafe(call, &found);
-	if (catch_up(found.follows))
+	if (gpupipe_gpu_catch_up(found.follows))
 		return gpupipe_call_raise(call);
 	if (!unsafe)
 		return call->entry->invoke(call);
