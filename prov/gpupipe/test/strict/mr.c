@@ -295,6 +295,8 @@ static int mr_reg(struct fid *fid, const void *buf, size_t len, uint64_t access,
 {
 	const struct iovec iov = {(void *) buf, len};
 
+	if (flags & MR_DMABUF)
+		return strict_violation("fi_mr_reg() takes no dma-buf");
 	return mr_regv(fid, &iov, 1, access, offset, requested_key, flags, mr,
 		       context);
 }
