@@ -258,6 +258,8 @@ TEST(peer_death, an_endpoint_that_closes_fails_what_waits_on_it)
 
 TEST(peer_death, a_send_to_an_address_where_nobody_listens_ends)
 {
+	if (!strstr(ft_provider(), "tcp") && !strstr(ft_provider(), "shm"))
+		cr_skip_test("this core cannot tell nobody from a busy peer");
 	open_pair(NULL);
 	close_node(bob);
 	EXPECT_END(post_tsend(alice, bob, blank(FT_HOST, LARGE), 1), ANY_ERROR);
@@ -326,6 +328,9 @@ TEST(peer_death, late_data_misses_a_buffer_that_was_handed_back)
 	struct ft_buf *in = blank(FT_HOST, LEN);
 	struct op *send;
 
+	/* A NIC serves reads for a stalled process; the strict core cannot. */
+	if (strstr(ft_provider(), "strict"))
+		ft_setting("PROTOCOL", "write");
 	open_impatient_pair();
 	send = stall_bob_as_he_sends(in);
 	ft_buf_blank(in);
@@ -384,6 +389,7 @@ TEST(peer_death, peers_that_time_out_leave_staging_for_the_rest)
 	struct ft_buf *in = blank(FT_DEVICE, LEN), *out = blank(FT_DEVICE, LEN);
 
 	ft_setting("STAGING_SIZE", "512K");
+	ft_setting("PROTOCOL", "pipeline");
 	open_impatient_pair();
 	for (uint64_t tag = 1; tag <= 4; tag++) {
 		struct node *sleeper = open_node(NULL);

@@ -99,8 +99,12 @@ static int register_entry(struct gpupipe_rail *rail,
 	};
 	int ret = gpupipe_rail_register(rail, &request, &entry->mr);
 
-	if (ret && gpu->device.dmabuf && gpupipe_nic_takes_dmabuf())
-		ret = register_dmabuf(rail, gpu, request, &entry->mr);
+	if (ret && gpu->device.dmabuf && gpupipe_nic_takes_dmabuf()) {
+		int second = register_dmabuf(rail, gpu, request, &entry->mr);
+
+		/* A lack of room is the one refusal that we can cure. */
+		ret = second && ret == -FI_ENOMEM ? ret : second;
+	}
 	if (ret)
 		GPUPIPE_WARN_ONCE(FI_LOG_MR,
 				  "the core refused to register %zu bytes of "
