@@ -6,6 +6,7 @@
  */
 
 #include <sched.h>
+#include <sys/mount.h>
 
 #include "core.h"
 
@@ -13,13 +14,16 @@
 #define NAP_SECONDS 25
 #define NOTICE_SECONDS 30
 
-/* As another user, bob is not a process that alice can watch. */
+/* With a /dev/shm of his own, bob is not a process that alice can watch. */
 static void open_distant_ranks(void)
 {
 	if (!ft_env("FT_SLOW", NULL))
-		cr_skip_test("set FT_SLOW=1 to wait for many seconds");
-	if (fork_ranks(2))
-		CHECK_OK(unshare(CLONE_NEWUSER));
+		cr_skip_test("set FT_SLOW=1, as root, to wait many seconds");
+	if (fork_ranks(2)) {
+		CHECK_OK(unshare(CLONE_NEWNS));
+		CHECK_OK(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
+		CHECK_OK(mount("tmpfs", "/dev/shm", "tmpfs", 0, NULL));
+	}
 	open_ranks(NULL);
 	introduce(alice, bob);
 	barrier();

@@ -196,7 +196,9 @@ static int locate(struct strict_mr *mr, const struct fi_mr_attr *attr,
 	if (!mr->len)
 		return strict_violation("verbs gives an empty region no "
 					"descriptor and no key");
-	if (is_device(mr->base, mr->len, &mr->buffer_id) != mr->on_device)
+	/* A dma-buf is whole pages, so its first use tells the allocation. */
+	if (!(flags & MR_DMABUF) &&
+	    is_device(mr->base, mr->len, &mr->buffer_id) != mr->on_device)
 		return -FI_EFAULT;
 	return 0;
 }
@@ -374,12 +376,14 @@ bool strict_mr_on_device(const struct strict_domain *domain,
 static int check_still_there(const struct strict_domain *domain,
 			     const struct strict_buffer *buffer, size_t len)
 {
-	const struct strict_mr *mr = by_desc(domain, buffer->desc);
+	struct strict_mr *mr = by_desc(domain, buffer->desc);
 	uint64_t id;
 
 	if (buffer->desc && !mr && (domain->terms.mr_mode & FI_MR_LOCAL))
 		return -strict_violation("a region was closed under an "
 					 "operation");
+	if (mr && mr->on_device && !mr->buffer_id)
+		is_device(buffer->base, len, &mr->buffer_id);
 	if (mr && mr->on_device &&
 	    (!is_device(buffer->base, len, &id) || id != mr->buffer_id))
 		return -strict_violation("a registration was used after its "
