@@ -134,10 +134,12 @@ static void cancel_receive(const struct rig *rig, const struct ft_buf *buf)
 }
 
 /* A busy machine can make any message look late, so this may take tries. */
-static void start_polling(const struct rig *rig, const struct ft_buf *buf)
+static void start_polling(struct rig *rig, const struct ft_buf *buf)
 {
 	for (double deadline = ft_deadline();; cancel_receive(rig, buf)) {
 		REQUIRE(ft_now() < deadline);
+		FT_CHECK(rig->ops->detach(rig->attached));
+		rig_attach(rig);
 		receive_promptly(rig, buf);
 		if (receive_and_count_queued(rig, buf) <= 1)
 			return;

@@ -19,6 +19,8 @@
 /* Less than a turn on a GPU that processes share. */
 #define PROMPT (100 * GPUPIPE_USEC)
 #define PROMPT_RUNS 8
+/* Each makes it take eight times as many runs to poll again. */
+#define FALSE_STARTS_MAX 4
 /* Enough for an exchange within the host. */
 #define URGENT_FOR (15 * GPUPIPE_USEC)
 
@@ -193,12 +195,21 @@ static size_t arrived(const struct piece *piece)
 /* A kernel should poll only if that will be brief, and keep no peer waiting. */
 static void learn_promptness(struct gpupipe_stream *stream)
 {
-	if (gpupipe_now() - stream->run.began > PROMPT) {
-		stream->prompt_runs = 0;
-		gpupipe_ring_start_early(stream->ring, false);
-	} else if (++stream->prompt_runs == PROMPT_RUNS) {
-		gpupipe_ring_start_early(stream->ring, true);
+	size_t needed = (size_t) PROMPT_RUNS << 3 * stream->false_starts;
+
+	if (gpupipe_now() - stream->run.began <= PROMPT) {
+		if (++stream->prompt_runs == needed)
+			gpupipe_ring_start_early(stream->ring, true);
+		return;
 	}
+	/* Of two ranks that take turns, one is prompt only until it polls. */
+	if (stream->prompt_runs > needed + 2)
+		stream->false_starts = 0;
+	else if (stream->prompt_runs >= needed &&
+		 stream->false_starts < FALSE_STARTS_MAX)
+		stream->false_starts++;
+	stream->prompt_runs = 0;
+	gpupipe_ring_start_early(stream->ring, false);
 }
 
 static bool fill_step(struct gpupipe_stream *stream)

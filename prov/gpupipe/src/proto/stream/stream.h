@@ -66,7 +66,9 @@ struct gpupipe_stream {
 	struct gpupipe_run run;
 	struct gpupipe_spills spills;
 	/* How many runs in a row have had their data promptly. */
-	unsigned int prompt_runs;
+	size_t prompt_runs;
+	/* How often in a row polling has met late data at once. */
+	unsigned int false_starts;
 	/* Sends that the stream has passed, and that have not ended. */
 	size_t posted_sends;
 	size_t posted_bytes;
