@@ -11,6 +11,7 @@
 
 #include "core/discover.h"
 #include "core/local.h"
+#include "core/refusal.h"
 #include "util/base.h"
 #include "util/identity.h"
 
@@ -103,4 +104,21 @@ bool gpupipe_local_reachable(const void *name, size_t len)
 		return false;
 	snprintf(path, sizeof(path), SHM_DIR "/%s", segment);
 	return !access(path, R_OK | W_OK);
+}
+
+/*
+ * libfabric 2.6 takes a short cut to an endpoint of its own process, and then
+ * crashes on a large message that goes the other way. It does not recognise the
+ * name with a slash before it.
+ */
+int gpupipe_local_insert_sibling(struct gpupipe_rail *rail, const void *name,
+				 size_t len, fi_addr_t *addr)
+{
+	char alias[GPUPIPE_NAME_MAX];
+
+	if (fi_version() < FI_VERSION(2, 5) || !memchr(name, '\0', len))
+		return gpupipe_rail_insert(rail, name, len, addr);
+	snprintf(alias, sizeof(alias), "fi_shm:///%s",
+		 gpupipe_shm_segment(name));
+	return gpupipe_rail_insert(rail, alias, strlen(alias) + 1, addr);
 }

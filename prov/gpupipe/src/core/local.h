@@ -19,4 +19,8 @@ bool gpupipe_local_works_in_process(void);
 /* Removes the segments of processes that were killed. */
 void gpupipe_local_sweep(void);
 
+/* As gpupipe_rail_insert(), for another shm endpoint of this process. */
+int gpupipe_local_insert_sibling(struct gpupipe_rail *rail, const void *name,
+				 size_t len, fi_addr_t *addr);
+
 #endif

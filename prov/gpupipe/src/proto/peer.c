@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "core/local.h"
 #include "proto/av.h"
 #include "proto/peer.h"
 #include "util/log.h"
@@ -182,12 +183,15 @@ static int insert(struct gpupipe_peer *peer, unsigned int our_slot,
 		  unsigned int their_slot, fi_addr_t *addr)
 {
 	struct gpupipe_rail *rail = &peer->transport->channels[our_slot]->rail;
+	const void *name =
+		their_slot ? peer->rails->names[their_slot] : peer->name;
+	size_t len = their_slot ? peer->rails->name_lens[their_slot]
+				: peer->name_len;
 
-	if (!their_slot)
-		return gpupipe_rail_insert(rail, peer->name, peer->name_len,
-					   addr);
-	return gpupipe_rail_insert(rail, peer->rails->names[their_slot],
-				   peer->rails->name_lens[their_slot], addr);
+	if (rail->nic->is_shm && gpupipe_peer_same_process(peer) &&
+	    peer->instance != peer->transport->instance)
+		return gpupipe_local_insert_sibling(rail, name, len, addr);
+	return gpupipe_rail_insert(rail, name, len, addr);
 }
 
 int gpupipe_peer_route(struct gpupipe_peer *peer, unsigned int our_slot,
