@@ -86,12 +86,6 @@ int gpupipe_local_open(struct gpupipe_rail *rail, unsigned int slot)
 	return ret;
 }
 
-/* 2.6 never tells such a peer where it has mapped it, and then crashes. */
-bool gpupipe_local_works_in_process(void)
-{
-	return fi_version() < FI_VERSION(2, 4);
-}
-
 bool gpupipe_local_reachable(const void *name, size_t len)
 {
 	char path[sizeof(SHM_DIR "/") + SEGMENT_NAME_MAX];

@@ -13,9 +13,6 @@ int gpupipe_local_open(struct gpupipe_rail *rail, unsigned int slot);
 /* Whether a name off the wire is one of our segments, and exists. */
 bool gpupipe_local_reachable(const void *name, size_t len);
 
-/* Whether shm can carry data between two endpoints of one process. */
-bool gpupipe_local_works_in_process(void);
-
 /* Removes the segments of processes that were killed. */
 void gpupipe_local_sweep(void);
 

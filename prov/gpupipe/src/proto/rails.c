@@ -294,19 +294,12 @@ bool gpupipe_rails_reach(struct gpupipe_transport *transport,
 	return transport->gpu_direct;
 }
 
-static bool shares_local_rail(const struct gpupipe_peer *peer)
-{
-	return peer->local && (!gpupipe_peer_same_process(peer) ||
-			       peer->instance == peer->transport->instance ||
-			       gpupipe_local_works_in_process());
-}
-
 void gpupipe_rails_tell(struct gpupipe_peer *peer)
 {
 	struct gpupipe_transport *transport = peer->transport;
 	unsigned int untold = transport->open_slots & ~peer->told_slots & ~1U;
 
-	if (!shares_local_rail(peer))
+	if (!peer->local)
 		untold &= ~GPUPIPE_SLOT_BIT(GPUPIPE_SLOT_LOCAL);
 	peer->told_slots |= untold;
 	gpupipe_slots_foreach(untold, slot) {
@@ -333,7 +326,7 @@ int gpupipe_rails_learn(struct gpupipe_peer *peer, unsigned int slot,
 
 	if (!slot || slot >= GPUPIPE_SLOTS || !len || len > GPUPIPE_NAME_MAX)
 		return -FI_EINVAL;
-	if (local && !(shares_local_rail(peer) && transport->channels[slot] &&
+	if (local && !(peer->local && transport->channels[slot] &&
 		       gpupipe_local_reachable(name, len)))
 		return 0;
 	if (gpupipe_peer_add_rail(peer, slot, name, len))
