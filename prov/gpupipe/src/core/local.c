@@ -64,9 +64,25 @@ static int name_rail(struct gpupipe_rail *rail)
 	char name[SEGMENT_NAME_MAX];
 	size_t len = space_prefix(name, sizeof(name));
 
-	snprintf(name + len, sizeof(name) - len, "%d-%08x", getpid(),
+	snprintf(name + len, sizeof(name) - len, "%07d-%08x", getpid(),
 		 (unsigned int) gpupipe_random());
 	return gpupipe_rail_setname(rail, name, strlen(name) + 1);
+}
+
+/* shm's own default is the pid, which a killed process's segment may still
+ * have. */
+int gpupipe_local_rename(struct gpupipe_rail *rail)
+{
+	static const char scheme[] = "fi_shm://";
+	char name[GPUPIPE_NAME_MAX] = {0};
+	size_t len = sizeof(name) - 1;
+
+	if (gpupipe_rail_getname(rail, name, &len) ||
+	    strncmp(name, scheme, strlen(scheme)) != 0 ||
+	    strtol(name + strlen(scheme), NULL, 10) != getpid())
+		return 0;
+	gpupipe_local_sweep();
+	return name_rail(rail);
 }
 
 int gpupipe_local_open(struct gpupipe_rail *rail, unsigned int slot)

@@ -10,6 +10,9 @@
 /* Opens a rail on a nic of its own, which the caller closes after it. */
 int gpupipe_local_open(struct gpupipe_rail *rail, unsigned int slot);
 
+/* Gives an shm rail that has only a default name one that the sweep knows. */
+int gpupipe_local_rename(struct gpupipe_rail *rail);
+
 /* Whether a name off the wire is one of our segments, and exists. */
 bool gpupipe_local_reachable(const void *name, size_t len);
 

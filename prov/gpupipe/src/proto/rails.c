@@ -58,6 +58,9 @@ int gpupipe_rails_open(struct gpupipe_transport *transport,
 					core, 0);
 		fi_freeinfo(core);
 	}
+	if (!ret && channel->rail.nic->is_shm &&
+	    (ret = gpupipe_local_rename(&channel->rail)))
+		gpupipe_rail_close(&channel->rail);
 	if (ret) {
 		free(channel);
 		return ret;
@@ -95,7 +98,8 @@ void gpupipe_rails_close(struct gpupipe_transport *transport)
 		gpupipe_sleep_unwatch(transport->domain, rail);
 		gpupipe_rail_close(rail);
 	}
-	if (transport->channels[GPUPIPE_SLOT_LOCAL])
+	if (transport->channels[GPUPIPE_SLOT_LOCAL] ||
+	    transport->domain->nic->is_shm)
 		gpupipe_local_sweep();
 }
 
