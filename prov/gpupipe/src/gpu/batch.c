@@ -146,6 +146,15 @@ static int need_stream(struct gpupipe_lane *lane)
 	return ret;
 }
 
+/* The write of a signal holds up the next copy of a pipeline. */
+static bool is_chunk(const struct gpupipe_lane *lane,
+		     const struct gpupipe_batch *batch)
+{
+	return lane->direction != GPUPIPE_ON_DEVICE &&
+	       gpupipe_list_first(&batch->pieces, struct gpupipe_piece, link)
+			       ->len > 256 * GPUPIPE_KIB;
+}
+
 static void mark_end(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
 {
 	CUevent event;
@@ -153,6 +162,7 @@ static void mark_end(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
 	batch->ticket = ++lane->tickets;
 	/* Beside a stream, only an event is known to be safe to ask. */
 	batch->signals = lane->signal && !batch->with_launcher &&
+			 !is_chunk(lane, batch) &&
 			 !gpupipe_cuda.cuStreamWriteValue32(
 				 lane->stream, (CUdeviceptr) lane->signal,
 				 batch->ticket, 0);
