@@ -328,8 +328,9 @@ TEST(peer_death, late_data_misses_a_buffer_that_was_handed_back)
 	struct ft_buf *in = blank(FT_HOST, LEN);
 	struct op *send;
 
-	/* A NIC serves reads for a stalled process; the strict core cannot. */
-	if (strstr(ft_provider(), "strict"))
+	/* Other cores serve reads for a stalled process, or play one that does.
+	 */
+	if (!strstr(ft_provider(), "tcp"))
 		ft_setting("PROTOCOL", "write");
 	open_impatient_pair();
 	send = stall_bob_as_he_sends(in);
