@@ -110,9 +110,7 @@ static int take_peer_record(struct gpupipe_peer *peer, unsigned int type,
 {
 	switch (type) {
 	case GPUPIPE_RECORD_RAIL:
-		return gpupipe_rails_learn(
-			peer, ((const struct gpupipe_wire_rail *) body)->slot,
-			rest.at, rest.left);
+		return gpupipe_rails_learn(peer, body, rest.at, rest.left);
 	case GPUPIPE_RECORD_GPU:
 		learn_gpu(peer, body);
 		break;

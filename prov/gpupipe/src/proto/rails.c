@@ -298,6 +298,11 @@ bool gpupipe_rails_reach(struct gpupipe_transport *transport,
 	return transport->gpu_direct;
 }
 
+static bool knows_local_rail(const struct gpupipe_peer *peer)
+{
+	return peer->their_slots & GPUPIPE_SLOT_BIT(GPUPIPE_SLOT_LOCAL);
+}
+
 void gpupipe_rails_tell(struct gpupipe_peer *peer)
 {
 	struct gpupipe_transport *transport = peer->transport;
@@ -313,6 +318,8 @@ void gpupipe_rails_tell(struct gpupipe_peer *peer)
 		} body = {.rail.slot = (uint8_t) slot};
 		size_t len = sizeof(body.name);
 
+		body.rail.mapped =
+			slot == GPUPIPE_SLOT_LOCAL && knows_local_rail(peer);
 		if (gpupipe_rail_getname(&transport->channels[slot]->rail,
 					 body.name, &len))
 			gpupipe_peer_break(peer, -FI_EADDRNOTAVAIL);
@@ -322,21 +329,47 @@ void gpupipe_rails_tell(struct gpupipe_peer *peer)
 	}
 }
 
-int gpupipe_rails_learn(struct gpupipe_peer *peer, unsigned int slot,
-			const void *name, size_t len)
+/*
+ * shm 1.17 crashes on a knock whose sender has closed, unless it had mapped
+ * that sender before. So each side maps the other and says so, and only then
+ * gets a knock.
+ */
+static void map_local_rail(struct gpupipe_peer *peer)
+{
+	fi_addr_t addr;
+
+	if (gpupipe_peer_route(peer, GPUPIPE_SLOT_LOCAL, GPUPIPE_SLOT_LOCAL,
+			       &addr)) {
+		gpupipe_fell_back(peer->transport, GPUPIPE_FALLBACK_LOCAL_RAIL);
+		return;
+	}
+	peer->told_slots &= ~GPUPIPE_SLOT_BIT(GPUPIPE_SLOT_LOCAL);
+	gpupipe_rails_tell(peer);
+}
+
+int gpupipe_rails_learn(struct gpupipe_peer *peer,
+			const struct gpupipe_wire_rail *rail, const void *name,
+			size_t len)
 {
 	struct gpupipe_transport *transport = peer->transport;
+	unsigned int slot = rail->slot;
 	bool local = slot == GPUPIPE_SLOT_LOCAL;
+	bool news = !knows_local_rail(peer);
 
 	if (!slot || slot >= GPUPIPE_SLOTS || !len || len > GPUPIPE_NAME_MAX)
 		return -FI_EINVAL;
 	if (local && !(peer->local && transport->channels[slot] &&
 		       gpupipe_local_reachable(name, len)))
 		return 0;
-	if (gpupipe_peer_add_rail(peer, slot, name, len))
+	if (gpupipe_peer_add_rail(peer, slot, name, len)) {
 		gpupipe_peer_break(peer, -FI_ENOMEM);
-	else if (local && !peer->local_rail_up)
-		gpupipe_list_enlist(&transport->knocking, &peer->knock_link);
+	} else if (local && !peer->local_rail_up) {
+		if (news)
+			map_local_rail(peer);
+		if (rail->mapped)
+			gpupipe_list_enlist(&transport->knocking,
+					    &peer->knock_link);
+	}
 	gpupipe_peer_watch(peer);
 	return 0;
 }

@@ -28,8 +28,9 @@ bool gpupipe_rails_reach(struct gpupipe_transport *transport,
 void gpupipe_rails_tell(struct gpupipe_peer *peer);
 
 /* Takes a RAIL record. */
-int gpupipe_rails_learn(struct gpupipe_peer *peer, unsigned int slot,
-			const void *name, size_t len);
+int gpupipe_rails_learn(struct gpupipe_peer *peer,
+			const struct gpupipe_wire_rail *rail, const void *name,
+			size_t len);
 
 /* Switches peers to the shared-memory rail once it takes packets for them. */
 void gpupipe_rails_knock(struct gpupipe_transport *transport);

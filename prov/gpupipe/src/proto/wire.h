@@ -223,7 +223,9 @@ struct gpupipe_wire_offered {
 /* The rail's address follows. */
 struct gpupipe_wire_rail {
 	uint8_t slot;
-	uint8_t reserved[7];
+	/* The sender has mapped the receiver's shared-memory rail. */
+	uint8_t mapped;
+	uint8_t reserved[6];
 };
 
 struct gpupipe_wire_gpu {
