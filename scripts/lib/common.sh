@@ -42,3 +42,8 @@ quietly() {
 	((status == 0)) || echo "$output" >&2
 	return "$status"
 }
+
+# Faulting in each endpoint's rxm buffers is a third of a test's time.
+use_huge_pages() {
+	export GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=1048576
+}
