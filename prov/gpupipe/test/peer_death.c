@@ -449,6 +449,7 @@ TEST(peer_death, a_sender_that_closes_in_mid_write)
 	struct ft_buf *out = filled(FT_DEVICE, 64 * FT_MIB, 1);
 	struct op *recv;
 
+	ft_setting("PROTOCOL", "write");
 	ft_setting("STAGING_SIZE", "256M");
 	ft_setting("CHUNK_SIZE", "32M");
 	ft_setting("INFLIGHT", "16");

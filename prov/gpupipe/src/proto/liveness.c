@@ -18,7 +18,7 @@
 #define REFUSED_TICKS (15 * TICKS_PER_SECOND)
 #define REFUSED_AGAIN_TICKS TICKS_PER_SECOND
 /* With more in the core, a refusal may only mean that its queue is full. */
-#define FEW_PACKETS 64
+#define FEW_TRANSMITS 64
 /* rxm posts 128 buffers for a connection, and tells of them 64 at a time. */
 #define SURE_CREDITS 56
 #define RARE_PROBE_TICKS (12 * TICKS_PER_SECOND)
@@ -57,7 +57,8 @@ static bool refusal_tells(const struct gpupipe_peer *peer)
 	const struct gpupipe_nic *nic = channel->rail.nic;
 
 	if (!peer->reached || nic->is_shm || !gpupipe_list_empty(&peer->sent) ||
-	    channel->packets_in_core >= FEW_PACKETS || channel->load)
+	    channel->packets_in_core + channel->chunk_transmits >=
+		    FEW_TRANSMITS)
 		return false;
 	return peer->suspect ||
 	       (nic->does_dma && peer->credits_spent <= SURE_CREDITS);

@@ -27,6 +27,7 @@ struct gpupipe_channel {
 	size_t load;
 	unsigned int packets_in_core;
 	unsigned int chunk_receives;
+	unsigned int chunk_transmits;
 	uint64_t last_busy;
 	uint64_t last_poll;
 };

@@ -293,6 +293,8 @@ static void moved(struct gpupipe_core_op *op, int err, size_t len)
 		if (!err && len != chunk->len)
 			err = -FI_EIO;
 		chunk->label_spent = err;
+	} else {
+		chunk->channel->chunk_transmits--;
 	}
 	if (!err)
 		chunk->channel->rail.bytes += chunk->len;
@@ -315,6 +317,7 @@ static int post(struct gpupipe_chunk *chunk)
 	if (ret)
 		return ret;
 	channel->chunk_receives += is_receive(chunk);
+	channel->chunk_transmits += !is_receive(chunk);
 	chunk->state = GPUPIPE_CHUNK_IN_CORE;
 	gpupipe_list_remove(&chunk->wait_link);
 	if (chunk->posted)
