@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -70,6 +71,23 @@ void gpupipe_block_close(struct gpupipe_block *block)
 		munmap(block->base, block->size);
 	if (block->fd >= 0)
 		close(block->fd);
+}
+
+struct gpupipe_block *gpupipe_block_alloc(size_t size)
+{
+	struct gpupipe_block *block = malloc(sizeof(*block));
+
+	if (block && !gpupipe_block_open(block, size, 0, false))
+		return block;
+	free(block);
+	return NULL;
+}
+
+void gpupipe_block_free(struct gpupipe_block *block)
+{
+	if (block)
+		gpupipe_block_close(block);
+	free(block);
 }
 
 int gpupipe_block_mr(struct gpupipe_block *block, struct gpupipe_rail *rail,

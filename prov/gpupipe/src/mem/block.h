@@ -25,6 +25,10 @@ int gpupipe_block_open(struct gpupipe_block *block, size_t size,
 		       uint64_t access, bool shareable);
 void gpupipe_block_close(struct gpupipe_block *block);
 
+/* A private block that no rail uses, or NULL. Freeing takes NULL too. */
+struct gpupipe_block *gpupipe_block_alloc(size_t size);
+void gpupipe_block_free(struct gpupipe_block *block);
+
 /* Gives its registration with a rail. */
 int gpupipe_block_mr(struct gpupipe_block *block, struct gpupipe_rail *rail,
 		     const struct gpupipe_core_mr **mr);

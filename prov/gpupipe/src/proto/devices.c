@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
-#include <stdlib.h>
-
 #include "proto/devices.h"
 #include "proto/inbox.h"
 #include "proto/msg/multi.h"
@@ -23,23 +21,12 @@ gpupipe_devices_pin(struct gpupipe_transport *transport,
 static void open_signals(struct gpupipe_transport *transport,
 			 struct gpupipe_gpu *gpu)
 {
-	struct gpupipe_block *signals = malloc(sizeof(*signals));
+	struct gpupipe_block *signals =
+		gpupipe_block_alloc(GPUPIPE_SIGNAL_BYTES);
 
-	if (!signals ||
-	    gpupipe_block_open(signals, GPUPIPE_SIGNAL_BYTES, 0, false)) {
-		free(signals);
-		return;
-	}
 	transport->domain->signals = signals;
-	if (gpupipe_devices_pin(transport, signals, gpu))
+	if (signals && gpupipe_devices_pin(transport, signals, gpu))
 		gpupipe_gpu_use_signals(gpu, signals->base);
-}
-
-void gpupipe_devices_cleanup(struct gpupipe_domain *domain)
-{
-	if (domain->signals)
-		gpupipe_block_close(domain->signals);
-	free(domain->signals);
 }
 
 static void first_use(struct gpupipe_transport *transport,

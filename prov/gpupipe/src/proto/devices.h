@@ -15,8 +15,6 @@ int gpupipe_devices_prepare(struct gpupipe_request *request,
 			    struct gpupipe_buffer *buffer,
 			    struct gpupipe_gpu **gpu);
 
-void gpupipe_devices_cleanup(struct gpupipe_domain *domain);
-
 /* Pins a block of packets, unless that has been tried. */
 const struct gpupipe_context *
 gpupipe_devices_pin(struct gpupipe_transport *transport,

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "core/discover.h"
-#include "proto/devices.h"
+#include "mem/block.h"
 #include "proto/domain.h"
-#include "proto/rma/atomic.h"
+#include "proto/request.h"
 #include "proto/sleep.h"
 
 /*
@@ -75,8 +75,8 @@ int gpupipe_domain_open(const struct fi_info *info,
 
 void gpupipe_domain_close(struct gpupipe_domain *domain)
 {
-	gpupipe_atomic_cleanup(domain);
-	gpupipe_devices_cleanup(domain);
+	gpupipe_block_free(domain->atomic_scratch);
+	gpupipe_block_free(domain->signals);
 	if (domain->copier)
 		gpupipe_copier_close(domain->copier);
 	if (domain->regions)

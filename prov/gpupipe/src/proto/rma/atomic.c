@@ -114,19 +114,6 @@ static void run_queue(struct gpupipe_domain *domain)
 	}
 }
 
-static int open_scratch(struct gpupipe_domain *domain)
-{
-	struct gpupipe_block *scratch = malloc(sizeof(*scratch));
-
-	if (!scratch ||
-	    gpupipe_block_open(scratch, GPUPIPE_OP_ATOMIC_MAX, 0, false)) {
-		free(scratch);
-		return -FI_ENOMEM;
-	}
-	domain->atomic_scratch = scratch;
-	return 0;
-}
-
 /* The heap holds the old values, then the payload. */
 static int enqueue(struct gpupipe_request *request,
 		   const struct gpupipe_arrival *arrival)
@@ -135,8 +122,10 @@ static int enqueue(struct gpupipe_request *request,
 	struct gpupipe_gpu *gpu;
 	int ret = gpupipe_devices_prepare(request, &request->buffer, &gpu);
 
-	if (!ret && !domain->atomic_scratch)
-		ret = open_scratch(domain);
+	if (!ret && !domain->atomic_scratch &&
+	    !(domain->atomic_scratch =
+		      gpupipe_block_alloc(GPUPIPE_OP_ATOMIC_MAX)))
+		ret = -FI_ENOMEM;
 	if (!ret &&
 	    !(request->heap = malloc(request->buffer.len + arrival->len)))
 		ret = -FI_ENOMEM;
@@ -174,11 +163,4 @@ void gpupipe_atomic_start(struct gpupipe_request *request,
 	}
 	gpupipe_request_fail(request, ret);
 	applied(request);
-}
-
-void gpupipe_atomic_cleanup(struct gpupipe_domain *domain)
-{
-	if (domain->atomic_scratch)
-		gpupipe_block_close(domain->atomic_scratch);
-	free(domain->atomic_scratch);
 }

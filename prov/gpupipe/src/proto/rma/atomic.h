@@ -22,6 +22,4 @@ void gpupipe_atomic_start(struct gpupipe_request *request,
 			  const struct gpupipe_arrival *arrival,
 			  void (*applied)(struct gpupipe_request *));
 
-void gpupipe_atomic_cleanup(struct gpupipe_domain *domain);
-
 #endif
