@@ -11,6 +11,8 @@
 #define KERNEL_ON_DEVICE 2
 #define KERNEL_OVER_PCIE 4
 #define KERNEL_WORTH_A_TURN 40
+/* A lone copy gains so little that it takes many to pay for loading. */
+#define LONE_COPIES_PER_WISH 1024
 
 /* A small copy that we watched for this long has waited for its turn. */
 #define SLOW_NS (100 * GPUPIPE_USEC)
@@ -94,16 +96,24 @@ static bool kernel_reaches(const struct gpupipe_lane *lane,
 	return gpupipe_context_alive(piece->mapped_in);
 }
 
+/* Between GPUs, the driver's copy has an engine of its own; within one, not. */
 static unsigned int kernel_threshold(const struct gpupipe_lane *lane)
 {
 	if (lane->direction == GPUPIPE_ON_DEVICE)
-		return KERNEL_ON_DEVICE;
+		return lane->gpu->shared ? 1 : KERNEL_ON_DEVICE;
 	if (!gpupipe_gpu_takes_turns(lane->gpu))
 		return KERNEL_OVER_PCIE;
 	/* While only receivers launch kernels, a one-way stream pays for no
 	 * turn. */
 	return lane->direction == GPUPIPE_TO_DEVICE ? KERNEL_WORTH_A_TURN
 						    : UINT_MAX;
+}
+
+/* Beside a stream, only an event is known to be safe to ask. */
+static bool may_signal(const struct gpupipe_lane *lane,
+		       const struct gpupipe_batch *batch)
+{
+	return lane->signal && !batch->with_launcher;
 }
 
 /* Returns whether the kernel has taken every piece that it can reach. */
@@ -113,6 +123,7 @@ static bool launch(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
 	struct gpupipe_gpu *gpu = lane->gpu;
 	struct gpupipe_piece *piece;
 	unsigned int count = 0;
+	bool signals;
 
 	if (batch->count < kernel_threshold(lane))
 		return false;
@@ -128,11 +139,18 @@ static bool launch(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
 	if (count < kernel_threshold(lane))
 		return false;
 	if (!gpu->kernel.function) {
-		gpu->kernel_wishes++;
+		gpu->kernel_wishes +=
+			count > 1 || !(batch->ticket % LONE_COPIES_PER_WISH);
 		return false;
 	}
-	return !gpupipe_kernel_launch(&gpu->kernel, lane->stream, copies,
-				      count);
+	signals = may_signal(lane, batch) && count == batch->count &&
+		  gpupipe_kernel_can_signal(copies, count);
+	if (gpupipe_kernel_launch(&gpu->kernel, lane->stream, copies, count,
+				  signals ? (CUdeviceptr) lane->signal : 0,
+				  batch->ticket))
+		return false;
+	batch->signals = signals;
+	return true;
 }
 
 static int need_stream(struct gpupipe_lane *lane)
@@ -159,10 +177,9 @@ static void mark_end(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
 {
 	CUevent event;
 
-	batch->ticket = ++lane->tickets;
-	/* Beside a stream, only an event is known to be safe to ask. */
-	batch->signals = lane->signal && !batch->with_launcher &&
-			 !is_chunk(lane, batch) &&
+	if (batch->signals)
+		return;
+	batch->signals = may_signal(lane, batch) && !is_chunk(lane, batch) &&
 			 !gpupipe_cuda.cuStreamWriteValue32(
 				 lane->stream, (CUdeviceptr) lane->signal,
 				 batch->ticket, 0);
@@ -204,6 +221,7 @@ bool gpupipe_batch_start(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
 
 	batch->err = need_stream(lane);
 	if (!batch->err) {
+		batch->ticket = ++lane->tickets;
 		launched = launch(lane, batch);
 		gpupipe_list_foreach(&batch->pieces, piece, link) {
 			if (!launched || !piece->mapped_in)

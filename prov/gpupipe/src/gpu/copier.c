@@ -15,6 +15,9 @@
 #define SPINS_BEFORE_YIELD 256
 /* Above the ring's chunks, which should finish in order. */
 #define OVERTAKING_MIN (24 * 1024UL * 1024)
+/* So much keeps an idle GPU busy while the rest of a burst gathers. */
+#define HEAD_START_BYTES (16 * 1024UL * 1024)
+#define HEAD_START_COPIES 8
 
 int gpupipe_copier_open(bool kernel_allowed, struct gpupipe_copier **opened)
 {
@@ -121,6 +124,13 @@ static struct gpupipe_lane *lane_for(struct gpupipe_gpu *gpu,
 		       : first;
 }
 
+static bool deserves_head_start(const struct gpupipe_lane *lane, size_t len)
+{
+	return lane->queued_count >= HEAD_START_COPIES &&
+	       !lane->running_count &&
+	       lane->queued_count * len >= HEAD_START_BYTES;
+}
+
 void gpupipe_copier_add(struct gpupipe_copier *copier, struct gpupipe_gpu *gpu,
 			struct gpupipe_copy *copy, void *device,
 			const struct gpupipe_span *span, bool into_span)
@@ -148,7 +158,8 @@ void gpupipe_copier_add(struct gpupipe_copier *copier, struct gpupipe_gpu *gpu,
 	 */
 	if (++lane->queued_count == GPUPIPE_KERNEL_COPIES ||
 	    uses_launcher(copier) ||
-	    (!span->on_device && span->len > GPUPIPE_BATCH_SMALL))
+	    (span->on_device ? deserves_head_start(lane, span->len)
+			     : span->len > GPUPIPE_BATCH_SMALL))
 		start_lane(copier, lane);
 }
 

@@ -15,9 +15,10 @@ struct gpupipe_kernel {
 	CUmodule module;
 	/* NULL until loaded. */
 	CUfunction function;
+	CUfunction for_few;
 };
 
-/* The kernel's one parameter is an array of these. */
+/* The kernel takes an array of these. */
 struct gpupipe_kernel_copy {
 	uint64_t to;
 	uint64_t from;
@@ -28,9 +29,13 @@ struct gpupipe_kernel_copy {
 int gpupipe_kernel_load(struct gpupipe_kernel *kernel);
 void gpupipe_kernel_unload(struct gpupipe_kernel *kernel);
 
+/* Unless signal is 0, the kernel ends by writing the ticket there. */
 int gpupipe_kernel_launch(
 	const struct gpupipe_kernel *kernel, CUstream stream,
 	struct gpupipe_kernel_copy copies[GPUPIPE_KERNEL_COPIES],
-	unsigned int count);
+	unsigned int count, CUdeviceptr signal, uint32_t ticket);
+
+bool gpupipe_kernel_can_signal(const struct gpupipe_kernel_copy *copies,
+			       unsigned int count);
 
 #endif

@@ -1,55 +1,29 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 #include <rdma/fi_errno.h>
 
 #include "mem/block.h"
+#include "mem/shared.h"
 
 #define HUGE_PAGE (2 * GPUPIPE_MIB)
-
-/*
- * A memfd has no name that a killed process could leave behind, and takes no
- * room in /dev/shm. Sealed, it cannot shrink under a peer's mapping.
- */
-static void *map_shareable(struct gpupipe_block *block)
-{
-	int fd = memfd_create("ofi_gpupipe", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	void *base = MAP_FAILED;
-	struct stat status;
-
-	if (fd < 0)
-		return MAP_FAILED;
-	if (!ftruncate(fd, (off_t) block->size) &&
-	    !fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) &&
-	    !fstat(fd, &status))
-		base = mmap(NULL, block->size, PROT_READ | PROT_WRITE,
-			    MAP_SHARED, fd, 0);
-	if (base == MAP_FAILED) {
-		close(fd);
-		return MAP_FAILED;
-	}
-	block->fd = fd;
-	block->inode = status.st_ino;
-	return base;
-}
 
 int gpupipe_block_open(struct gpupipe_block *block, size_t size,
 		       uint64_t access, bool shareable)
 {
-	void *base = MAP_FAILED;
+	void *base = NULL;
 
 	memset(block, 0, sizeof(*block));
 	block->size = gpupipe_round_up(size, (size_t) getpagesize());
 	block->access = access;
 	block->fd = -1;
 	if (shareable)
-		base = map_shareable(block);
-	if (base == MAP_FAILED)
+		base = gpupipe_shared_create(block->size, &block->fd,
+					     &block->inode);
+	if (!base)
 		base = mmap(NULL, block->size, PROT_READ | PROT_WRITE,
 			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (base == MAP_FAILED)

@@ -12,6 +12,7 @@ static void drop(struct gpupipe_exports *exports, struct gpupipe_export *entry)
 		exports->revoke(entry->holders[i], entry->id);
 	assert((entry == exports->table) == !entry->hh.prev);
 	HASH_DEL(exports->table, entry);
+	exports->latest = NULL;
 	free(entry->holders);
 	free(entry);
 }
@@ -63,14 +64,21 @@ static int add(struct gpupipe_exports *exports,
 	return ret;
 }
 
+static bool holds(const struct gpupipe_export *entry, const void *holder)
+{
+	for (size_t i = 0; i < entry->holder_count; i++) {
+		if (entry->holders[i] == holder)
+			return true;
+	}
+	return false;
+}
+
 static int add_holder(struct gpupipe_export *entry, void *holder)
 {
 	void **holders;
 
-	for (size_t i = 0; i < entry->holder_count; i++) {
-		if (entry->holders[i] == holder)
-			return 0;
-	}
+	if (holds(entry, holder))
+		return 0;
 	holders = realloc(entry->holders,
 			  (entry->holder_count + 1) * sizeof(*holders));
 	if (!holders)
@@ -95,4 +103,20 @@ int gpupipe_exports_get(struct gpupipe_exports *exports,
 		return ret;
 	*found = entry;
 	return add_holder(entry, holder);
+}
+
+const struct gpupipe_export *
+gpupipe_exports_find(struct gpupipe_exports *exports,
+		     struct gpupipe_segment *segment, const void *holder)
+{
+	const struct gpupipe_export *entry = exports->latest;
+	uint64_t id;
+
+	if (segment->remembered && gpupipe_segment_refresh(segment))
+		return NULL;
+	id = segment->memory.id;
+	if (!entry || entry->id != id)
+		HASH_FIND(hh, exports->table, &id, sizeof(id), entry);
+	exports->latest = entry;
+	return entry && holds(entry, holder) ? entry : NULL;
 }

@@ -22,6 +22,8 @@ struct gpupipe_export {
 
 struct gpupipe_exports {
 	struct gpupipe_export *table;
+	/* What was last found, or NULL. */
+	const struct gpupipe_export *latest;
 	/* Tells a holder to close its mapping. */
 	void (*revoke)(void *holder, uint64_t id);
 };
@@ -30,6 +32,11 @@ struct gpupipe_exports {
 int gpupipe_exports_get(struct gpupipe_exports *exports,
 			struct gpupipe_segment *segment, void *holder,
 			const struct gpupipe_export **found);
+
+/* The same if the holder has been given the allocation before; else NULL. */
+const struct gpupipe_export *
+gpupipe_exports_find(struct gpupipe_exports *exports,
+		     struct gpupipe_segment *segment, const void *holder);
 
 /* Revokes what the consumer has freed: a mapping would keep it allocated. */
 void gpupipe_exports_sweep(struct gpupipe_exports *exports);

@@ -1,16 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
 #include <assert.h>
-#include <fcntl.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <rdma/fi_errno.h>
 
 #include "mem/import.h"
+#include "mem/shared.h"
 
 static struct {
 	pthread_mutex_t lock;
@@ -66,37 +63,58 @@ static void make_room(size_t bytes)
 	}
 }
 
+/* A burst mostly comes out of one allocation. */
+static struct gpupipe_import *look_up(const struct gpupipe_import_key *key)
+{
+	struct gpupipe_import *import = gpupipe_container(
+		cache.lru.prev, struct gpupipe_import, lru_link);
+
+	if (!cache.table || memcmp(&import->key, key, sizeof(*key)) != 0)
+		HASH_FIND(hh, cache.table, key, sizeof(*key), import);
+	return import;
+}
+
+static void use(struct gpupipe_import *import)
+{
+	if (cache.lru.prev != &import->lru_link) {
+		gpupipe_list_remove(&import->lru_link);
+		gpupipe_list_append(&cache.lru, &import->lru_link);
+	}
+	import->unwanted = false;
+	import->users++;
+}
+
+static struct gpupipe_import *add(const struct gpupipe_import_key *key,
+				  uint32_t owner_pid)
+{
+	struct gpupipe_import *import;
+
+	if (HASH_COUNT(cache.table) == GPUPIPE_IMPORT_MAX) {
+		make_room(1);
+		return NULL;
+	}
+	import = calloc(1, sizeof(*import));
+	if (!import)
+		return NULL;
+	import->key = *key;
+	import->owner_pid = owner_pid;
+	gpupipe_list_init(&import->lru_link);
+	HASH_ADD(hh, cache.table, key, sizeof(*key), import);
+	if (gpupipe_hash_added(import))
+		return import;
+	free(import);
+	return NULL;
+}
+
 /* Finds or adds an entry, and makes us a user. A new one has no base. */
 static int get(const struct gpupipe_import_key *key, uint32_t owner_pid,
 	       struct gpupipe_import **found)
 {
-	struct gpupipe_import *import;
+	struct gpupipe_import *import = look_up(key);
 
-	/* A burst mostly comes out of one allocation. */
-	import = gpupipe_container(cache.lru.prev, struct gpupipe_import,
-				   lru_link);
-	if (!cache.table || memcmp(&import->key, key, sizeof(*key)) != 0)
-		HASH_FIND(hh, cache.table, key, sizeof(*key), import);
-	if (import) {
-		gpupipe_list_remove(&import->lru_link);
-	} else if (HASH_COUNT(cache.table) == GPUPIPE_IMPORT_MAX) {
-		make_room(1);
+	if (!import && !(import = add(key, owner_pid)))
 		return -FI_ENOSPC;
-	} else {
-		import = calloc(1, sizeof(*import));
-		if (!import)
-			return -FI_ENOSPC;
-		import->key = *key;
-		import->owner_pid = owner_pid;
-		HASH_ADD(hh, cache.table, key, sizeof(*key), import);
-		if (!gpupipe_hash_added(import)) {
-			free(import);
-			return -FI_ENOSPC;
-		}
-	}
-	gpupipe_list_append(&cache.lru, &import->lru_link);
-	import->unwanted = false;
-	import->users++;
+	use(import);
 	*found = import;
 	return 0;
 }
@@ -139,31 +157,22 @@ int gpupipe_import_device(const struct gpupipe_identity *owner, uint64_t id,
 	return ret;
 }
 
-/* Only a memfd has seals, so a peer cannot make us map any other file. */
-static int map_host(struct gpupipe_import *import, uint32_t pid, int peer_fd)
+struct gpupipe_import *gpupipe_import_find(const struct gpupipe_identity *owner,
+					   uint64_t id,
+					   const struct gpupipe_gpu *gpu,
+					   uint64_t offset, size_t len)
 {
-	void *base = MAP_FAILED;
-	struct stat status;
-	char path[48];
-	int fd, seals;
+	struct gpupipe_import_key key = {owner->process, id, gpu->context};
+	struct gpupipe_import *import;
 
-	snprintf(path, sizeof(path), "/proc/%u/fd/%d", pid, peer_fd);
-	if (stat(path, &status) || !S_ISREG(status.st_mode) ||
-	    status.st_ino != import->key.id)
-		return -FI_EACCES;
-	fd = open(path, O_RDWR | O_CLOEXEC);
-	if (fd < 0)
-		return -FI_EACCES;
-	seals = fcntl(fd, F_GET_SEALS);
-	if (seals > 0 && (seals & F_SEAL_SHRINK) && !fstat(fd, &status))
-		base = mmap(NULL, (size_t) status.st_size,
-			    PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	close(fd);
-	if (base == MAP_FAILED)
-		return -FI_EACCES;
-	import->base = base;
-	import->size = (size_t) status.st_size;
-	return 0;
+	pthread_mutex_lock(&cache.lock);
+	import = look_up(&key);
+	if (import && gpupipe_within(offset, len, import->size))
+		use(import);
+	else
+		import = NULL;
+	pthread_mutex_unlock(&cache.lock);
+	return import;
 }
 
 int gpupipe_import_host(const struct gpupipe_identity *owner, uint64_t inode,
@@ -177,8 +186,13 @@ int gpupipe_import_host(const struct gpupipe_identity *owner, uint64_t inode,
 
 	pthread_mutex_lock(&cache.lock);
 	ret = get(&key, owner->pid, &import);
-	if (!ret && !import->base && (ret = map_host(import, owner->pid, fd)))
+	if (!ret && !import->base)
+		import->base = gpupipe_shared_map(owner->pid, fd, inode,
+						  &import->size);
+	if (!ret && !import->base) {
 		drop(import);
+		ret = -FI_EACCES;
+	}
 	if (!ret && gpu)
 		gpupipe_pin_take(&import->pin, &gpu->context, import->base,
 				 import->size, NULL, 0);
@@ -204,8 +218,12 @@ struct gpupipe_span gpupipe_import_span(const struct gpupipe_import *import,
 
 void gpupipe_import_put(struct gpupipe_import *import, bool uncached)
 {
+	if (!uncached) {
+		import->users--;
+		return;
+	}
 	pthread_mutex_lock(&cache.lock);
-	if (!--import->users && uncached && on_device(import))
+	if (!--import->users && on_device(import))
 		drop(import);
 	pthread_mutex_unlock(&cache.lock);
 }

@@ -29,7 +29,8 @@ struct gpupipe_import {
 	char *base;
 	size_t size;
 	struct gpupipe_pin pin;
-	unsigned int users;
+	/* Rises only under the cache's lock. */
+	atomic_uint users;
 	bool unwanted;
 	struct gpupipe_list lru_link;
 	UT_hash_handle hh;
@@ -49,6 +50,12 @@ int gpupipe_import_device(const struct gpupipe_identity *owner, uint64_t id,
 			  const uint8_t handle[GPUPIPE_IPC_HANDLE_BYTES],
 			  size_t size, const struct gpupipe_gpu *gpu,
 			  size_t cache_size, struct gpupipe_import **import);
+
+/* The same for an allocation that is mapped and holds the range; else NULL. */
+struct gpupipe_import *gpupipe_import_find(const struct gpupipe_identity *owner,
+					   uint64_t id,
+					   const struct gpupipe_gpu *gpu,
+					   uint64_t offset, size_t len);
 
 /* With a gpu, the mapping is pinned too. */
 int gpupipe_import_host(const struct gpupipe_identity *owner, uint64_t inode,

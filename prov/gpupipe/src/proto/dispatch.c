@@ -4,6 +4,7 @@
 
 #include "proto/dispatch.h"
 #include "proto/loss.h"
+#include "proto/mail.h"
 #include "proto/msg/unexpected.h"
 #include "proto/outbox.h"
 #include "proto/rails.h"
@@ -29,6 +30,7 @@ static const uint8_t body_sizes[GPUPIPE_RECORD_TYPES] = {
 	[GPUPIPE_RECORD_RAIL] = sizeof(struct gpupipe_wire_rail),
 	[GPUPIPE_RECORD_GPU] = sizeof(struct gpupipe_wire_gpu),
 	[GPUPIPE_RECORD_REVOKE] = sizeof(struct gpupipe_wire_notice),
+	[GPUPIPE_RECORD_MAILBOX] = sizeof(struct gpupipe_wire_mailbox),
 };
 
 void gpupipe_dispatch_malformed(struct gpupipe_transport *transport)
@@ -113,6 +115,9 @@ static int take_peer_record(struct gpupipe_peer *peer, unsigned int type,
 		return gpupipe_rails_learn(peer, body, rest.at, rest.left);
 	case GPUPIPE_RECORD_GPU:
 		learn_gpu(peer, body);
+		break;
+	case GPUPIPE_RECORD_MAILBOX:
+		gpupipe_mail_learn(peer, body);
 		break;
 	case GPUPIPE_RECORD_REVOKE:
 		if (peer->ipc)

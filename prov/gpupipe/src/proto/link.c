@@ -5,6 +5,7 @@
 #include "proto/dispatch.h"
 #include "proto/link.h"
 #include "proto/loss.h"
+#include "proto/mail.h"
 #include "proto/msg/unexpected.h"
 #include "proto/outbox.h"
 #include "proto/rails.h"
@@ -58,6 +59,8 @@ static void take_in_turn(struct gpupipe_peer *peer,
 	peer->gap_ticks = 0;
 	if (peer->transport->domain->nic->does_dma)
 		count_credits(peer, header, records.left);
+	if (peer->wants_mailbox)
+		gpupipe_mail_consider(peer);
 	if (peer->greeting || peer->dead) {
 		if (header->your_epoch == peer->epoch) {
 			peer->releases += peer->restarted;
@@ -170,6 +173,8 @@ static void learn_identity(struct gpupipe_peer *peer,
 	peer->identity = (struct gpupipe_identity){hello->host, hello->space,
 						   hello->process, hello->pid};
 	peer->local = same_space && wants_local;
+	peer->wants_mailbox =
+		peer->local && (hello->flags & GPUPIPE_HELLO_MAIL);
 	peer->ipc = same_space && (hello->flags & GPUPIPE_HELLO_IPC) &&
 		    gpupipe_allows_ipc(settings);
 	if (same_host && !same_space && wants_local)

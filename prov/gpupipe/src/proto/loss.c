@@ -2,6 +2,7 @@
 
 #include "mem/import.h"
 #include "proto/loss.h"
+#include "proto/mail.h"
 #include "proto/msg/unexpected.h"
 #include "proto/outbox.h"
 #include "proto/rails.h"
@@ -16,6 +17,8 @@ static void end_operation(struct gpupipe_request *request, int err)
 		gpupipe_request_fail(request, err);
 		gpupipe_request_answered(request);
 	}
+	if (request->borrowed)
+		gpupipe_request_fail(request, err);
 	if (request->xfer && !gpupipe_sink_has_all(request->xfer))
 		gpupipe_xfer_abandon(request->xfer, err);
 	gpupipe_request_release(request);
@@ -80,6 +83,7 @@ void gpupipe_loss_forget(struct gpupipe_peer *peer)
 {
 	if (peer->local || peer->ipc)
 		gpupipe_imports_revoke(peer->identity.process, 0);
+	gpupipe_mail_forget(peer);
 	gpupipe_peer_forget_rails(peer);
 	peer->identity.pid = 0;
 	peer->local = peer->ipc = peer->has_gpu = false;
@@ -110,8 +114,9 @@ void gpupipe_loss_declare_dead(struct gpupipe_peer *peer, int err,
 /* Memory that we were fetching may have been freed, but pushed data is good. */
 static void end_unless_pushed(struct gpupipe_request *request, int err)
 {
-	if (request->xfer && request->xfer->route != GPUPIPE_ROUTE_PUSH)
-		gpupipe_xfer_abandon(request->xfer, err);
+	if (request->borrowed ||
+	    (request->xfer && request->xfer->route != GPUPIPE_ROUTE_PUSH))
+		end_operation(request, err);
 }
 
 /* Its last chunks may still be on another rail, so the rest get time to end. */

@@ -65,7 +65,8 @@ static uint16_t hello_flags(const struct gpupipe_peer *peer)
 
 	return (peer->restarted ? GPUPIPE_HELLO_RESTARTED : 0) |
 	       (gpupipe_allows_local(settings) ? GPUPIPE_HELLO_LOCAL : 0) |
-	       (gpupipe_allows_ipc(settings) ? GPUPIPE_HELLO_IPC : 0);
+	       (gpupipe_allows_ipc(settings) ? GPUPIPE_HELLO_IPC : 0) |
+	       (settings->mailboxes ? GPUPIPE_HELLO_MAIL : 0);
 }
 
 /* Writes a hello that ends at end, and returns its start. */
@@ -91,6 +92,20 @@ static char *prepend_hello(const struct gpupipe_peer *peer, char *end)
 	return (char *) hello;
 }
 
+static struct gpupipe_wire_packet header_for(const struct gpupipe_peer *peer,
+					     uint8_t flags)
+{
+	return (struct gpupipe_wire_packet){
+		.version = GPUPIPE_WIRE_VERSION,
+		.flags = flags,
+		.epoch = peer->epoch,
+		.your_epoch = peer->their_epoch,
+		.ack = (uint16_t) peer->rx_seq,
+		.link = peer->their_link,
+		.seq = peer->tx_seq,
+	};
+}
+
 static struct iovec seal(const struct gpupipe_peer *peer,
 			 struct gpupipe_packet *packet)
 {
@@ -99,16 +114,9 @@ static struct iovec seal(const struct gpupipe_peer *peer,
 		hello ? prepend_hello(peer, packet->records) : packet->records;
 	struct gpupipe_wire_packet *header = (void *) (start - sizeof(*header));
 
-	*header = (struct gpupipe_wire_packet){
-		.version = GPUPIPE_WIRE_VERSION,
-		.flags = (hello ? GPUPIPE_PACKET_HELLO : 0) |
-			 (packet->more ? GPUPIPE_PACKET_MORE : 0),
-		.epoch = peer->epoch,
-		.your_epoch = peer->their_epoch,
-		.ack = (uint16_t) peer->rx_seq,
-		.link = peer->their_link,
-		.seq = peer->tx_seq,
-	};
+	*header = header_for(peer,
+			     (hello ? GPUPIPE_PACKET_HELLO : 0) |
+				     (packet->more ? GPUPIPE_PACKET_MORE : 0));
 	return (struct iovec){header, (size_t) (packet->records + packet->used -
 						(char *) header)};
 }
@@ -152,36 +160,36 @@ static int post_send(struct gpupipe_packet *packet, struct iovec head,
 		rail->nic->is_shm ? 0 : packet->core_flags, &packet->op);
 }
 
-/* On success the packet, which is on no queue, is the core's or is freed. */
-static int post(struct gpupipe_peer *peer, struct gpupipe_packet *packet)
+static void count_sent(struct gpupipe_peer *peer, struct gpupipe_rail *rail,
+		       size_t len)
 {
-	struct gpupipe_channel *channel = channel_for(peer, packet);
+	peer->tx_seq++;
+	peer->reached = true;
+	peer->refused = false;
+	peer->refused_ticks = peer->credits_owed = 0;
+	peer->credits_spent += gpupipe_credits_for(len);
+	rail->bytes += len;
+}
+
+static int post_to_core(struct gpupipe_packet *packet, struct iovec head)
+{
+	struct gpupipe_channel *channel = packet->channel;
 	struct gpupipe_rail *rail = &channel->rail;
-	struct iovec head = seal(peer, packet);
+	struct gpupipe_peer *peer = packet->peer;
 	bool inject = may_inject(peer, packet, rail->nic, head.iov_len);
 	fi_addr_t addr;
 	int ret = gpupipe_peer_route(peer, rail->slot, rail->slot, &addr);
 
-	packet->channel = channel;
 	packet->epoch = peer->epoch;
-
 	channel->last_busy = peer->transport->domain->now;
 	if (!ret)
 		ret = inject ? gpupipe_rail_inject(rail, head.iov_base,
 						   head.iov_len, addr)
 			     : post_send(packet, head, addr);
-	peer->refused = ret == -FI_EAGAIN;
-	if (ret) {
-		gpupipe_peer_watch(peer);
+	if (ret)
 		return ret;
-	}
 
-	peer->tx_seq++;
-	peer->reached = true;
-	peer->refused_ticks = peer->credits_owed = 0;
-	peer->credits_spent +=
-		gpupipe_credits_for(head.iov_len + packet->tail.iov_len);
-	rail->bytes += head.iov_len + packet->tail.iov_len;
+	count_sent(peer, rail, head.iov_len + packet->tail.iov_len);
 	if (inject) {
 		peer->unreported_injects += !rail->nic->is_shm;
 		retire(packet, 0);
@@ -192,6 +200,81 @@ static int post(struct gpupipe_peer *peer, struct gpupipe_packet *packet)
 		gpupipe_list_append(&peer->sent, &packet->link);
 	}
 	return 0;
+}
+
+/*
+ * What shm would take without the peer's help spills there from a full
+ * mailbox. It goes on doing so until that is empty, or the peer would have to
+ * sort two interleaved streams.
+ */
+static void *claim_mail(struct gpupipe_peer *peer, size_t len, bool may_spill)
+{
+	void *at = NULL;
+
+	if (!may_spill)
+		return gpupipe_mailbox_claim(&peer->mailbox, len);
+	if (!peer->spills || gpupipe_mailbox_holds_at_most(&peer->mailbox, 0))
+		at = gpupipe_mailbox_claim(&peer->mailbox, len);
+	peer->spills = !at;
+	return at;
+}
+
+static void publish_mail(struct gpupipe_peer *peer, size_t len)
+{
+	struct gpupipe_transport *transport = peer->transport;
+
+	gpupipe_mailbox_publish(&peer->mailbox, len);
+	count_sent(peer, &gpupipe_peer_channel(peer)->rail, len);
+	transport->stats.mailbox_packets++;
+	transport->last_mail = transport->domain->now;
+}
+
+static int post_locally(struct gpupipe_packet *packet, struct iovec head)
+{
+	bool may_spill = head.iov_len <= packet->channel->rail.nic->inject_size;
+	void *at = claim_mail(packet->peer, head.iov_len, may_spill);
+
+	if (!at)
+		return may_spill ? post_to_core(packet, head) : -FI_EAGAIN;
+	memcpy(at, head.iov_base, head.iov_len);
+	publish_mail(packet->peer, head.iov_len);
+	retire(packet, 0);
+	return 0;
+}
+
+/* On success the packet, which is on no queue, is the core's or is freed. */
+static int post(struct gpupipe_peer *peer, struct gpupipe_packet *packet)
+{
+	struct iovec head = seal(peer, packet);
+	int ret;
+
+	packet->channel = channel_for(peer, packet);
+	ret = packet->channel->rail.nic->is_shm &&
+			      gpupipe_peer_has_mailbox(peer)
+		      ? post_locally(packet, head)
+		      : post_to_core(packet, head);
+	if (ret) {
+		peer->refused = ret == -FI_EAGAIN;
+		gpupipe_peer_watch(peer);
+	}
+	return ret;
+}
+
+struct gpupipe_wire_record *gpupipe_outbox_claim(struct gpupipe_peer *peer,
+						 size_t size)
+{
+	struct gpupipe_wire_packet *header;
+
+	if (!gpupipe_peer_has_mailbox(peer) ||
+	    !(header = claim_mail(peer, sizeof(*header) + size, true)))
+		return NULL;
+	*header = header_for(peer, 0);
+	return (void *) (header + 1);
+}
+
+void gpupipe_outbox_publish(struct gpupipe_peer *peer, size_t size)
+{
+	publish_mail(peer, sizeof(struct gpupipe_wire_packet) + size);
 }
 
 int gpupipe_outbox_send_now(struct gpupipe_peer *peer,

@@ -78,6 +78,14 @@ void gpupipe_outbox_flush_full(struct gpupipe_peer *peer);
 int gpupipe_outbox_send_now(struct gpupipe_peer *peer,
 			    struct gpupipe_packet *packet);
 
+/*
+ * Where to write a packet's one record straight into the mailbox of a peer that
+ * needs no hello, or NULL. Publishing sends it.
+ */
+struct gpupipe_wire_record *gpupipe_outbox_claim(struct gpupipe_peer *peer,
+						 size_t size);
+void gpupipe_outbox_publish(struct gpupipe_peer *peer, size_t size);
+
 /* Drops the unsent packets, failing the requests whose data they hold. */
 void gpupipe_outbox_drop(struct gpupipe_peer *peer, int err);
 

@@ -5,12 +5,17 @@
 #ifndef GPUPIPE_PROTO_PEER_H
 #define GPUPIPE_PROTO_PEER_H
 
+#include "mem/mailbox.h"
 #include "proto/state.h"
 
 /* Peers that have written to us and are not in the address vector. */
 #define GPUPIPE_STRANGERS_MAX 65536
 /* RMA and atomic operations that we carry out for one peer at a time. */
 #define GPUPIPE_SERVED_MAX 65536
+
+/* The largest payloads that are worth the two copies of a mailbox. */
+#define GPUPIPE_MAIL_EAGER_HOST (8 * GPUPIPE_KIB)
+#define GPUPIPE_MAIL_EAGER_DEVICE (4 * GPUPIPE_KIB)
 
 /* The classes of operation that ordering rules tell apart. */
 enum gpupipe_class {
@@ -70,6 +75,13 @@ struct gpupipe_peer {
 	bool local;
 	bool ipc;
 	bool local_rail_up;
+	/* It may yet earn a mailbox of ours, and the packets that count. */
+	bool wants_mailbox;
+	uint8_t mail_earned;
+	/* Its mailbox was full, and has not been emptied since. */
+	bool spills;
+	/* Without memory until it has given us one. */
+	struct gpupipe_mailbox mailbox;
 	struct gpupipe_list knock_link;
 
 	struct gpupipe_list requests;
@@ -197,6 +209,11 @@ static inline bool gpupipe_peer_same_process(const struct gpupipe_peer *peer)
 static inline unsigned int gpupipe_credits_for(size_t len)
 {
 	return 1 + (unsigned int) (len / (16 * GPUPIPE_KIB));
+}
+
+static inline bool gpupipe_peer_has_mailbox(const struct gpupipe_peer *peer)
+{
+	return peer->mailbox.memory && !gpupipe_mailbox_closed(&peer->mailbox);
 }
 
 /* The rail that its packets take. */

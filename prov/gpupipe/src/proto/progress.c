@@ -3,8 +3,10 @@
 /* The progress loop. */
 
 #include "proto/inbox.h"
+#include "proto/link.h"
 #include "proto/liveness.h"
 #include "proto/loss.h"
+#include "proto/mail.h"
 #include "proto/msg/unexpected.h"
 #include "proto/outbox.h"
 #include "proto/rails.h"
@@ -18,6 +20,8 @@
 #define SMALL_COPY_TIME (10 * GPUPIPE_USEC)
 #define RECENTLY GPUPIPE_MSEC
 #define IDLE_SOCKET_POLL (20 * GPUPIPE_USEC)
+/* Likewise, polling shm delays news from the mailboxes. */
+#define IDLE_SHM_POLL (4 * GPUPIPE_USEC)
 /* While a connection is being made, each retry may cost the core a new attempt.
  */
 #define REFUSED_RETRY GPUPIPE_MSEC
@@ -36,23 +40,27 @@ static bool may_skip(const struct gpupipe_channel *channel, uint64_t now)
 	const struct gpupipe_channel *local =
 		transport->channels[GPUPIPE_SLOT_LOCAL];
 	uint64_t since_poll = now - channel->last_poll;
+	bool idle = now - channel->last_busy > RECENTLY;
+	bool mail = now - transport->last_mail < RECENTLY;
 
-	if (!channel->rail.nic->is_tcp || channel->packets_in_core ||
-	    channel->load)
+	if (channel->packets_in_core || channel->load)
+		return false;
+	if (channel->rail.nic->is_shm)
+		return idle && mail && since_poll < IDLE_SHM_POLL;
+	if (!channel->rail.nic->is_tcp)
 		return false;
 	if (since_poll < SMALL_COPY_TIME &&
 	    now >= transport->domain->gather_until &&
 	    gpupipe_copier_busy(transport->domain->copier))
 		return true;
-	return local && since_poll < idle_socket_poll(transport->domain) &&
-	       now - channel->last_busy > RECENTLY &&
-	       now - local->last_busy < RECENTLY;
+	return idle && since_poll < idle_socket_poll(transport->domain) &&
+	       (mail || (local && now - local->last_busy < RECENTLY));
 }
 
 static bool poll_rails(struct gpupipe_transport *transport)
 {
 	uint64_t now = transport->domain->now;
-	bool worked = false;
+	bool worked = gpupipe_mail_poll(transport, gpupipe_link_receive);
 
 	gpupipe_slots_foreach(transport->open_slots, slot) {
 		struct gpupipe_channel *channel = transport->channels[slot];

@@ -19,7 +19,7 @@ struct gpupipe_request *gpupipe_request_get(struct gpupipe_domain *domain,
 	request->domain = domain;
 	request->peer = NULL;
 	request->holds = 1;
-	request->awaits_answer = request->serves = false;
+	request->awaits_answer = request->serves = request->lends = false;
 	request->device_op = request->device_send = false;
 	request->verb = verb;
 	request->class = GPUPIPE_CLASSES;
@@ -35,6 +35,7 @@ struct gpupipe_request *gpupipe_request_get(struct gpupipe_domain *domain,
 	request->moved = 0;
 	request->answer_id = 0;
 	request->xfer = NULL;
+	request->borrowed = NULL;
 	request->heap = NULL;
 	gpupipe_copy_init(&request->copy, NULL);
 	gpupipe_buffer_init(&request->buffer);

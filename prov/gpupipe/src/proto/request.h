@@ -24,6 +24,8 @@ struct gpupipe_request {
 	bool awaits_answer;
 	/* A peer asked for it, not the consumer. */
 	bool serves;
+	/* What it awaits is the end of a loan: see proto/xfer/loan.h. */
+	bool lends;
 	bool device_op;
 	bool device_send;
 	uint8_t verb;
@@ -47,6 +49,8 @@ struct gpupipe_request {
 	/* The peer's id for it, if the peer wants an answer; else 0. */
 	uint64_t answer_id;
 	struct gpupipe_xfer *xfer;
+	/* The mapping that it is copying from, if it has no transfer. */
+	struct gpupipe_import *borrowed;
 	/* Freed at the end. */
 	void *heap;
 

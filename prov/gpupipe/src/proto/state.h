@@ -53,6 +53,10 @@ struct gpupipe_transport {
 	unsigned int tried_slots;
 	unsigned int stripe_slots;
 	struct gpupipe_packets packets;
+	/* The mailboxes that we read, and when we last read or wrote any. */
+	struct gpupipe_list mailboxes;
+	size_t mailbox_count;
+	uint64_t last_mail;
 
 	/* Peers by name, by link number and by index in the address vector. */
 	struct gpupipe_peer *peer_table;

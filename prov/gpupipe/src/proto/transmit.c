@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "proto/atomic_op.h"
+#include "proto/describe.h"
 #include "proto/loss.h"
 #include "proto/msg/express.h"
 #include "proto/outbox.h"
@@ -14,42 +14,6 @@
 
 /* Operations under way with one peer, past which a post gets -FI_EAGAIN. */
 #define SERVED_MAX (GPUPIPE_SERVED_MAX / 4)
-
-static uint64_t result_flags(const struct gpupipe_op *op)
-{
-	switch (op->verb) {
-	case GPUPIPE_VERB_MSG:
-		return FI_SEND | FI_MSG;
-	case GPUPIPE_VERB_TAGGED:
-		return FI_SEND | FI_TAGGED;
-	case GPUPIPE_VERB_WRITE:
-		return FI_RMA | FI_WRITE;
-	case GPUPIPE_VERB_READ:
-		return FI_RMA | FI_READ;
-	default:
-		return FI_ATOMIC |
-		       (op->atomic->form == GPUPIPE_ATOMIC_WRITE ? FI_WRITE
-								 : FI_READ);
-	}
-}
-
-/* Only the target can tell whether RMA was allowed, so it always answers. */
-static uint8_t record_flags(const struct gpupipe_op *op)
-{
-	uint8_t flags =
-		op->flags & FI_REMOTE_CQ_DATA ? GPUPIPE_RECORD_CQ_DATA : 0;
-
-	if (op->verb > GPUPIPE_VERB_TAGGED)
-		return flags | GPUPIPE_RECORD_ACK;
-	if (op->flags & GPUPIPE_OP_SILENT)
-		return flags;
-	if (op->flags & FI_MATCH_COMPLETE)
-		return flags | GPUPIPE_RECORD_ACK | GPUPIPE_RECORD_ACK_MATCH;
-	if ((op->flags & (FI_DELIVERY_COMPLETE | GPUPIPE_OP_DEFAULT_LEVEL)) ==
-	    FI_DELIVERY_COMPLETE)
-		return flags | GPUPIPE_RECORD_ACK;
-	return flags;
-}
 
 static void draft_target(struct gpupipe_draft *draft,
 			 const struct gpupipe_op *op)
@@ -94,12 +58,7 @@ static int make_draft(struct gpupipe_request *request,
 {
 	struct gpupipe_stats *stats = &request->peer->transport->stats;
 
-	draft->record = (struct gpupipe_wire_record){
-		.flags = record_flags(op),
-		.verb = op->verb,
-		.rx_index = (uint8_t) op->rx_index};
-	draft->envelope.tag = op->verb == GPUPIPE_VERB_TAGGED ? op->tag : 0;
-	draft->envelope.data = op->flags & FI_REMOTE_CQ_DATA ? op->data : 0;
+	gpupipe_describe_head(&draft->record, &draft->envelope, op);
 	draft->target_len = 0;
 	if (op->verb > GPUPIPE_VERB_TAGGED)
 		draft_target(draft, op);
@@ -206,7 +165,7 @@ static int transmit(struct gpupipe_peer *peer, const struct gpupipe_port *port,
 
 	if (!request)
 		return -FI_ENOMEM;
-	gpupipe_request_adopt(request, op, result_flags(op));
+	gpupipe_request_adopt(request, op, gpupipe_describe_result(op));
 	gpupipe_request_bind(request, peer);
 	request->order = port->order;
 	ret = make_draft(request, &draft, op, classified);

@@ -5,6 +5,7 @@
 #include "proto/linger.h"
 #include "proto/link.h"
 #include "proto/loss.h"
+#include "proto/mail.h"
 #include "proto/msg/multi.h"
 #include "proto/msg/unexpected.h"
 #include "proto/outbox.h"
@@ -32,7 +33,7 @@ static void init(struct gpupipe_transport *transport)
 		&transport->watched,	  &transport->throttled,
 		&transport->knocking,	  &transport->parked,
 		&transport->absorbable,	  &transport->limbo,
-		&transport->lent_packets,
+		&transport->lent_packets, &transport->mailboxes,
 	};
 
 	for (size_t i = 0; i < sizeof(lists) / sizeof(void *); i++)
@@ -126,6 +127,7 @@ static void quiesce(struct gpupipe_transport *transport)
 		gpupipe_linger(transport);
 	gpupipe_list_remove(&transport->link);
 	gpupipe_copier_wait(copier, NULL);
+	gpupipe_mail_cleanup(transport);
 	gpupipe_rails_close(transport);
 	gpupipe_flush_cleanup(transport);
 	for_each_peer(transport, drop_packets);

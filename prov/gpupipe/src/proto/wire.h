@@ -51,6 +51,8 @@ enum {
 	GPUPIPE_HELLO_RESTARTED = 1 << 0,
 	GPUPIPE_HELLO_LOCAL = 1 << 1,
 	GPUPIPE_HELLO_IPC = 1 << 2,
+	/* The sender understands MAILBOX, and would use one. */
+	GPUPIPE_HELLO_MAIL = 1 << 3,
 };
 
 /* The sender's address follows. */
@@ -89,6 +91,7 @@ enum gpupipe_record_type {
 	GPUPIPE_RECORD_RESUME,
 	GPUPIPE_RECORD_PROBE,
 	GPUPIPE_RECORD_BYE,
+	GPUPIPE_RECORD_MAILBOX,
 	GPUPIPE_RECORD_TYPES,
 };
 
@@ -232,6 +235,13 @@ struct gpupipe_wire_gpu {
 	uint8_t uuid[16];
 };
 
+/* A file of the sender's process, which the receiver may put packets in. */
+struct gpupipe_wire_mailbox {
+	uint64_t inode;
+	int32_t fd;
+	uint32_t reserved;
+};
+
 /* What precedes the payload of a lone eager message. */
 #define GPUPIPE_WIRE_EAGER_HEAD                                                \
 	(sizeof(struct gpupipe_wire_packet) +                                  \
@@ -255,6 +265,7 @@ GPUPIPE_WIRE_SIZE(notice, 24);
 GPUPIPE_WIRE_SIZE(offered, 128);
 GPUPIPE_WIRE_SIZE(rail, 8);
 GPUPIPE_WIRE_SIZE(gpu, 16);
+GPUPIPE_WIRE_SIZE(mailbox, 16);
 
 static inline size_t gpupipe_wire_pad(size_t size)
 {

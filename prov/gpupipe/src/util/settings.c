@@ -80,6 +80,10 @@ static const struct gpupipe_setting table[] = {
 	 "Whether CUDA IPC carries device data within a host"},
 	{"SAME_NODE", FIELD(switch, same_node), "on",
 	 "Whether peers on this host are reached through shared memory"},
+	{"MAILBOXES", FIELD(count, mailboxes), "32",
+	 "How many peers on this host get a queue of their own, which is "
+	 "faster than shm",
+	 0, 1024},
 	{"COPY_KERNEL", FIELD(switch, copy_kernel), "on",
 	 "Whether bursts of small device copies are done by one kernel"},
 	{"SYNC_MEMOPS", FIELD(switch, sync_memops), "on",

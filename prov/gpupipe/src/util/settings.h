@@ -59,6 +59,7 @@ struct gpupipe_settings {
 	enum gpupipe_pin_mode pin_multi_recv;
 	bool ipc;
 	bool same_node;
+	size_t mailboxes;
 	bool copy_kernel;
 	bool sync_memops;
 	enum gpupipe_gpu_direct gpu_direct;

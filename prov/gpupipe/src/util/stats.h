@@ -42,7 +42,8 @@ enum gpupipe_path {
 	X(PIN, pin_refused)                                                    \
 	X(FORCED, forced_path_impossible)                                      \
 	X(UNEXPECTED, unexpected_budget_spent)                                 \
-	X(PACKETS, eager_buffers_busy)
+	X(PACKETS, eager_buffers_busy)                                         \
+	X(MAILBOX, mailbox_unavailable)
 
 #define GPUPIPE_COUNTER_LIST(X)                                                \
 	X(flushes)                                                             \
@@ -65,7 +66,9 @@ enum gpupipe_path {
 	X(one_sided)                                                           \
 	X(peers)                                                               \
 	X(peer_failures)                                                       \
-	X(malformed_packets)
+	X(malformed_packets)                                                   \
+	X(mailboxes)                                                           \
+	X(mailbox_packets)
 
 enum gpupipe_fallback {
 #define GPUPIPE_FALLBACK_ENUM(id, name) GPUPIPE_FALLBACK_##id,

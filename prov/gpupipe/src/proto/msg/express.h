@@ -13,6 +13,13 @@
 #define GPUPIPE_EXPRESS_FORBIDS                                                \
 	(FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE | FI_FENCE | FI_MORE)
 
+static inline bool gpupipe_express_injects(const struct gpupipe_peer *peer,
+					   size_t len)
+{
+	return len + GPUPIPE_WIRE_EAGER_HEAD <=
+	       gpupipe_peer_channel(peer)->rail.nic->inject_size;
+}
+
 /* Whether nothing but its memory can keep an admitted send from going so. */
 static inline bool gpupipe_express_applies(const struct gpupipe_peer *peer,
 					   const struct gpupipe_op *op)
@@ -32,7 +39,8 @@ static inline bool gpupipe_express_applies(const struct gpupipe_peer *peer,
 		return false;
 
 	len = op->local.iov->iov_len;
-	return len + GPUPIPE_WIRE_EAGER_HEAD <= nic->inject_size &&
+	return (gpupipe_express_injects(peer, len) ||
+		(peer->mailbox.memory && len <= GPUPIPE_MAIL_EAGER_HOST)) &&
 	       (len <= GPUPIPE_OP_INJECT_MAX ||
 		(!peer->throttles &&
 		 gpupipe_settings_of(peer->transport)->eager_size ==

@@ -20,14 +20,22 @@ static bool mappable(const struct gpupipe_request *request)
 	       (memory->exportable || gpupipe_peer_same_process(request->peer));
 }
 
+bool gpupipe_announce_maps(const struct gpupipe_request *request,
+			   const struct gpupipe_gpu *gpu, unsigned int burst)
+{
+	struct gpupipe_situation situation;
+
+	if (!request->peer->ipc || !mappable(request))
+		return false;
+	situation = gpupipe_situation_of(request, gpu, burst);
+	return gpupipe_select(&situation).route == GPUPIPE_ROUTE_MAP;
+}
+
 bool gpupipe_announce_pays(const struct gpupipe_request *request,
 			   const struct gpupipe_gpu *gpu, unsigned int burst)
 {
 	struct gpupipe_peer *peer = request->peer;
-	struct gpupipe_situation situation;
 
-	if (!peer->ipc || !mappable(request))
-		return false;
 	if (burst < BURST_MIN && request->buffer.len <= GPUPIPE_OP_INJECT_MAX &&
 	    (!peer->has_gpu || gpupipe_gpu_takes_turns(gpu)))
 		return false;
@@ -39,8 +47,7 @@ bool gpupipe_announce_pays(const struct gpupipe_request *request,
 		peer->map_backoff--;
 		return false;
 	}
-	situation = gpupipe_situation_of(request, gpu, burst);
-	return gpupipe_select(&situation).route == GPUPIPE_ROUTE_MAP;
+	return true;
 }
 
 static unsigned int own_abilities(struct gpupipe_xfer *xfer)
@@ -82,30 +89,27 @@ static struct gpupipe_plan guess(struct gpupipe_xfer *xfer,
 }
 
 size_t gpupipe_announce(struct gpupipe_xfer *xfer,
-			struct gpupipe_wire_announce *announce)
+			struct gpupipe_announcement *body)
 {
 	struct gpupipe_transport *transport = xfer->peer->transport;
 	const struct gpupipe_settings *settings =
 		gpupipe_settings_of(transport);
-	struct gpupipe_wire_offer *offer = (void *) (announce + 1);
 	struct gpupipe_plan plan;
 
 	xfer->abilities = own_abilities(xfer);
-	plan = guess(xfer, offer);
+	plan = guess(xfer, &body->offer);
 	gpupipe_rails_tell(xfer->peer);
 	if (xfer->gpu && gpupipe_path_stages_source(plan.path))
 		gpupipe_source_stage_early(xfer, plan.route);
 
-	*announce = (struct gpupipe_wire_announce){
+	body->announce = (struct gpupipe_wire_announce){
 		.len = xfer->len,
-		.chunk_max = (uint32_t) gpupipe_min(
-			settings->chunk_size,
-			transport->staging[GPUPIPE_RESERVE_SEND].slab_size),
+		.chunk_max = gpupipe_announced_chunk_max(transport),
 		.early_len = xfer->early ? (uint32_t) xfer->early->len : 0,
 		.memory = gpupipe_buffer_kind(&xfer->request->buffer),
 		.abilities = (uint8_t) xfer->abilities,
 		.protocol = settings->protocol,
 		.burst = (uint8_t) xfer->burst,
 	};
-	return sizeof(*announce) + (xfer->has_offer ? sizeof(*offer) : 0);
+	return xfer->has_offer ? sizeof(*body) : sizeof(body->announce);
 }

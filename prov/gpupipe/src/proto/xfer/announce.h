@@ -7,16 +7,30 @@
 
 #include "proto/xfer/xfer.h"
 
-/*
- * Writes the announcement, and after it an offer if we can guess the route.
- * Returns the bytes written.
- */
-size_t gpupipe_announce(struct gpupipe_xfer *xfer,
-			struct gpupipe_wire_announce *announce);
+struct gpupipe_announcement {
+	struct gpupipe_wire_announce announce;
+	struct gpupipe_wire_offer offer;
+};
 
-/* Whether a small device message is better mapped than sent eagerly. */
+/* Has an offer only if we can guess the route. Returns the bytes written. */
+size_t gpupipe_announce(struct gpupipe_xfer *xfer,
+			struct gpupipe_announcement *body);
+
+/* Whether a device message would be mapped by a receive buffer like its own. */
+bool gpupipe_announce_maps(const struct gpupipe_request *request,
+			   const struct gpupipe_gpu *gpu, unsigned int burst);
+
+/* Whether a small one of those is better announced than sent eagerly. */
 bool gpupipe_announce_pays(const struct gpupipe_request *request,
 			   const struct gpupipe_gpu *gpu, unsigned int burst);
+
+static inline uint32_t
+gpupipe_announced_chunk_max(const struct gpupipe_transport *transport)
+{
+	return (uint32_t) gpupipe_min(
+		gpupipe_settings_of(transport)->chunk_size,
+		transport->staging[GPUPIPE_RESERVE_SEND].slab_size);
+}
 
 /* What to count when a route's offer cannot be made. */
 static inline enum gpupipe_fallback

@@ -5,6 +5,7 @@
 #include "proto/devices.h"
 #include "proto/outbox.h"
 #include "proto/xfer/deliver.h"
+#include "proto/xfer/loan.h"
 #include "proto/xfer/sink.h"
 
 static void answer_copied(struct gpupipe_request *request)
@@ -12,6 +13,9 @@ static void answer_copied(struct gpupipe_request *request)
 	gpupipe_request_fail(request, request->copy.err);
 	if (request->inbuf)
 		gpupipe_inbuf_return(request->inbuf);
+	if (request->packet)
+		gpupipe_packet_put(&request->peer->transport->packets,
+				   request->packet);
 	gpupipe_outbox_answer(request);
 }
 
@@ -30,17 +34,26 @@ static int keep_payload(struct gpupipe_request *request,
 			const struct gpupipe_gpu *gpu,
 			struct gpupipe_span *span)
 {
+	struct gpupipe_transport *transport = arrival->peer->transport;
+	struct gpupipe_block *block;
+
 	if (arrival->inbuf && gpupipe_inbuf_borrow(arrival->inbuf)) {
 		request->inbuf = arrival->inbuf;
-		span->mapped_in =
-			gpupipe_devices_pin(arrival->peer->transport,
-					    &arrival->inbuf->inbox->block, gpu);
+		block = &arrival->inbuf->inbox->block;
+	} else if (span->len <= GPUPIPE_MAIL_EAGER_HOST &&
+		   (request->packet = gpupipe_packet_get(&transport->packets,
+							 span->len))) {
+		span->base =
+			memcpy(request->packet->records, span->base, span->len);
+		block = request->packet->block;
+	} else {
+		request->heap = malloc(span->len);
+		if (!request->heap)
+			return -FI_ENOMEM;
+		span->base = memcpy(request->heap, span->base, span->len);
 		return 0;
 	}
-	request->heap = malloc(span->len);
-	if (!request->heap)
-		return -FI_ENOMEM;
-	span->base = memcpy(request->heap, span->base, span->len);
+	span->mapped_in = gpupipe_devices_pin(transport, block, gpu);
 	return 0;
 }
 
@@ -54,6 +67,7 @@ static int copy_payload(struct gpupipe_request *request,
 
 	request->path = arrival->path;
 	request->inbuf = NULL;
+	request->packet = NULL;
 	if (gpu && (ret = keep_payload(request, arrival, gpu, &span)))
 		return ret;
 	gpupipe_copy_init(&request->copy, copied);
@@ -77,11 +91,11 @@ void gpupipe_deliver(struct gpupipe_request *request,
 		request->answer_id = arrival->envelope.id;
 	if (!ret && request->moved && request->buffer.has_device)
 		ret = gpupipe_devices_prepare(request, &request->buffer, &gpu);
-	if (!ret && arrival->announce)
+	if (!ret && !arrival->announce)
+		ret = copy_payload(request, arrival, gpu);
+	else if (!ret && !gpupipe_loan_take(request, gpu, arrival))
 		ret = gpupipe_sink_start(request, gpu, acknowledge,
 					 arrival->announce, arrival->offer);
-	else if (!ret)
-		ret = copy_payload(request, arrival, gpu);
 	if (ret) {
 		gpupipe_request_fail(request, ret);
 		gpupipe_outbox_answer(request);

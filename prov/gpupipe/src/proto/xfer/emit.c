@@ -2,8 +2,8 @@
 
 #include "proto/devices.h"
 #include "proto/outbox.h"
-#include "proto/xfer/announce.h"
 #include "proto/xfer/emit.h"
+#include "proto/xfer/loan.h"
 #include "proto/xfer/source.h"
 
 /* Below this, copying a payload beats handing the core a second buffer. */
@@ -13,6 +13,8 @@
 #define ABSORB_DEVICE_MAX (16 * GPUPIPE_KIB)
 /* From this many device sends in a row, more are likely to follow. */
 #define BURST_WORTH_WAITING 4
+/* The same for host sends, where each packet costs a system call. */
+#define SOCKET_BURST 8
 /* Larger messages take so long that a packet for each costs nothing. */
 #define COMPANY_MAX (256 * GPUPIPE_KIB)
 
@@ -26,6 +28,8 @@ struct emission {
 	size_t head_len;
 	size_t len;
 	unsigned int burst;
+	/* We expect the sink to map it. */
+	bool maps;
 };
 
 static struct gpupipe_wire_record *write_head(const struct emission *out,
@@ -193,35 +197,50 @@ static bool may_be_absorbed(const struct emission *out)
 	       out->len <= (out->gpu ? ABSORB_DEVICE_MAX : ABSORB_HOST_MAX);
 }
 
+static struct gpupipe_wire_record *
+write_announce_head(const struct emission *out, struct gpupipe_packet *packet,
+		    size_t body_len)
+{
+	struct gpupipe_wire_record *record =
+		write_head(out, packet, GPUPIPE_RECORD_ANNOUNCE);
+
+	record->size = (uint32_t) (out->head_len + body_len);
+	if (may_be_absorbed(out))
+		record->flags |= GPUPIPE_RECORD_ABSORB;
+	gpupipe_packet_commit(packet, record->size);
+	return record;
+}
+
 /* Announcing may queue control records, so the packet is reserved after it. */
 static int announce(const struct emission *out)
 {
 	struct gpupipe_request *request = out->request;
-	struct gpupipe_xfer *xfer =
-		gpupipe_source_open(request, out->gpu, out->burst);
-	struct {
-		struct gpupipe_wire_announce announce;
-		struct gpupipe_wire_offer offer;
-	} body;
+	size_t len = sizeof(struct gpupipe_announcement);
+	struct gpupipe_announcement body;
 	struct gpupipe_wire_record *record;
 	struct gpupipe_packet *packet;
-	size_t len;
+	struct gpupipe_xfer *xfer = NULL;
 
-	if (!xfer)
-		return -FI_ENOMEM;
-	xfer->wants_finish = wants_answer(out);
-	len = gpupipe_announce(xfer, &body.announce);
-	packet = gpupipe_outbox_reserve(request->peer, out->head_len + len);
-	if (!packet) {
-		gpupipe_xfer_abandon(xfer, -FI_ENOMEM);
-		return 0;
+	if (out->maps && gpupipe_loan_make(request, out->burst, &body)) {
+		/* If it is pushed after all, we still count on a FINISH. */
+		out->draft->record.flags |= GPUPIPE_RECORD_ACK;
+	} else {
+		xfer = gpupipe_source_open(request, out->gpu, out->burst);
+		if (!xfer)
+			return -FI_ENOMEM;
+		xfer->wants_finish = wants_answer(out);
+		len = gpupipe_announce(xfer, &body);
 	}
-	record = write_head(out, packet, GPUPIPE_RECORD_ANNOUNCE);
-	record->size = (uint32_t) (out->head_len + len);
-	if (may_be_absorbed(out))
-		record->flags |= GPUPIPE_RECORD_ABSORB;
-	memcpy((char *) record + out->head_len, &body, len);
-	gpupipe_packet_commit(packet, record->size);
+	packet = gpupipe_outbox_reserve(request->peer, out->head_len + len);
+	if (packet) {
+		record = write_announce_head(out, packet, len);
+		memcpy((char *) record + out->head_len, &body, len);
+	} else if (xfer) {
+		gpupipe_xfer_abandon(xfer, -FI_ENOMEM);
+	} else {
+		gpupipe_request_fail(request, -FI_ENOMEM);
+		gpupipe_request_answered(request);
+	}
 	return 0;
 }
 
@@ -233,6 +252,10 @@ static size_t eager_limit(const struct emission *out)
 	size_t room = nic->is_shm ? GPUPIPE_WIRE_SHM_PAYLOAD_MAX
 				  : GPUPIPE_WIRE_PAYLOAD_MAX;
 
+	if (limit == GPUPIPE_SIZE_AUTO &&
+	    gpupipe_peer_has_mailbox(out->request->peer))
+		return out->gpu ? GPUPIPE_MAIL_EAGER_DEVICE
+				: GPUPIPE_MAIL_EAGER_HOST;
 	if (limit == GPUPIPE_SIZE_AUTO)
 		limit = (out->gpu ? nic->packet_size : nic->eager_size) -
 			sizeof(struct gpupipe_wire_packet) - out->head_len;
@@ -254,7 +277,7 @@ static bool goes_eagerly(const struct emission *out)
 			return false;
 		}
 	}
-	return !out->gpu ||
+	return !out->maps ||
 	       request->domain->settings.eager_size != GPUPIPE_SIZE_AUTO ||
 	       !gpupipe_announce_pays(request, out->gpu, out->burst);
 }
@@ -292,10 +315,12 @@ static int prepare(struct emission *out)
 	return 0;
 }
 
-static int enqueue(const struct emission *out)
+static int enqueue(struct emission *out)
 {
 	if (out->buffers != &out->request->buffer)
 		return send_eagerly(out);
+	out->maps = out->gpu &&
+		    gpupipe_announce_maps(out->request, out->gpu, out->burst);
 	if (goes_eagerly(out)) {
 		if (!send_eagerly(out))
 			return 0;
@@ -309,10 +334,16 @@ static int enqueue(const struct emission *out)
  */
 static bool waits_for_company(const struct emission *out)
 {
+	const struct gpupipe_peer *peer = out->request->peer;
 
-	return (out->request->flags & FI_MORE) ||
-	       (out->burst >= BURST_WORTH_WAITING && out->len <= COMPANY_MAX &&
-		out->request->peer->device_sends > 1);
+	if (out->request->flags & FI_MORE)
+		return true;
+	if (out->gpu)
+		return out->burst >= BURST_WORTH_WAITING &&
+		       out->len <= COMPANY_MAX && peer->device_sends > 1;
+	return out->len < TAIL_MIN &&
+	       gpupipe_peer_channel(peer)->rail.nic->is_tcp &&
+	       peer->active[GPUPIPE_CLASS_SEND] >= SOCKET_BURST;
 }
 
 int gpupipe_emit(struct gpupipe_request *request, struct gpupipe_draft *draft)

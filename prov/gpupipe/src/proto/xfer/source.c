@@ -2,7 +2,7 @@
 
 #include "proto/outbox.h"
 #include "proto/rails.h"
-#include "proto/xfer/announce.h"
+#include "proto/xfer/loan.h"
 #include "proto/xfer/offer.h"
 #include "proto/xfer/source.h"
 
@@ -269,12 +269,40 @@ struct gpupipe_xfer *gpupipe_source_open(struct gpupipe_request *request,
 	return xfer;
 }
 
-static struct gpupipe_xfer *find(struct gpupipe_peer *peer, uint64_t id)
+static struct gpupipe_xfer *source_of(const struct gpupipe_request *request)
 {
-	struct gpupipe_request *request = gpupipe_request_find(peer, id);
 	struct gpupipe_xfer *xfer = request ? request->xfer : NULL;
 
 	return xfer && xfer->advance == advance && !xfer->over ? xfer : NULL;
+}
+
+static struct gpupipe_xfer *find(struct gpupipe_peer *peer, uint64_t id)
+{
+	return source_of(gpupipe_request_find(peer, id));
+}
+
+static struct gpupipe_request *find_loan(struct gpupipe_peer *peer, uint64_t id)
+{
+	struct gpupipe_request *request = gpupipe_request_find(peer, id);
+
+	return request && request->lends && request->awaits_answer ? request
+								   : NULL;
+}
+
+/* The sink wants more of us than a mapping, and that takes a transfer. */
+static struct gpupipe_xfer *recall_loan(struct gpupipe_request *request)
+{
+	struct gpupipe_xfer *xfer = gpupipe_source_open(
+		request, request->buffer.segments[0].gpu, request->peer->burst);
+
+	if (xfer) {
+		xfer->abilities = GPUPIPE_LOAN_ABILITIES;
+		xfer->has_offer = xfer->wants_finish = true;
+	} else {
+		gpupipe_request_fail(request, -FI_ENOMEM);
+	}
+	gpupipe_request_answered(request);
+	return xfer;
 }
 
 /* The sink may ask only for what we said that we can do. */
@@ -329,7 +357,9 @@ static void start_route(struct gpupipe_xfer *xfer)
 int gpupipe_source_accept(struct gpupipe_peer *peer,
 			  const struct gpupipe_wire_accept *accept)
 {
-	struct gpupipe_xfer *xfer = find(peer, accept->source_id);
+	struct gpupipe_request *loan = find_loan(peer, accept->source_id);
+	struct gpupipe_xfer *xfer =
+		loan ? recall_loan(loan) : find(peer, accept->source_id);
 
 	if (!xfer) {
 		tell_error(peer, GPUPIPE_RECORD_ABORT, accept->sink_id,
@@ -417,32 +447,40 @@ int gpupipe_source_release(struct gpupipe_peer *peer,
 	return -FI_EINVAL;
 }
 
+static void learn_outcome(struct gpupipe_request *request,
+			  const struct gpupipe_wire_notice *notice)
+{
+	const struct gpupipe_xfer *xfer = request->xfer;
+
+	if ((!xfer || (xfer->has_offer && xfer->gpu)) &&
+	    notice->path != GPUPIPE_PATH_IPC)
+		request->peer->map_backoff = MAP_BACKOFF;
+	if (!xfer || !xfer->running || xfer->route != GPUPIPE_ROUTE_PUSH)
+		request->path = notice->path;
+	request->moved = notice->value;
+}
+
 int gpupipe_source_finish(struct gpupipe_peer *peer,
 			  const struct gpupipe_wire_notice *notice)
 {
 	struct gpupipe_request *request =
 		gpupipe_request_find(peer, notice->id);
-	struct gpupipe_xfer *xfer = find(peer, notice->id);
-	int err = gpupipe_wire_error(notice->err);
+	struct gpupipe_xfer *xfer = source_of(request);
 
-	if (!xfer) {
-		if (request && request->awaits_answer) {
-			gpupipe_request_fail(request, err);
-			gpupipe_request_answered(request);
-		}
+	if (!xfer && !(request && request->awaits_answer))
 		return 0;
+	if (xfer || request->lends) {
+		if (notice->path >= GPUPIPE_PATHS ||
+		    notice->value > request->buffer.len)
+			return -FI_EINVAL;
+		learn_outcome(request, notice);
 	}
-	if (notice->path >= GPUPIPE_PATHS ||
-	    notice->value > request->buffer.len)
-		return -FI_EINVAL;
-
-	gpupipe_request_fail(request, err);
-	if (xfer->has_offer && xfer->gpu && notice->path != GPUPIPE_PATH_IPC)
-		peer->map_backoff = MAP_BACKOFF;
-	if (!xfer->running || xfer->route != GPUPIPE_ROUTE_PUSH)
-		request->path = notice->path;
-	request->moved = notice->value;
-	xfer->over = true;
-	advance(xfer);
+	gpupipe_request_fail(request, gpupipe_wire_error(notice->err));
+	if (xfer) {
+		xfer->over = true;
+		advance(xfer);
+	} else {
+		gpupipe_request_answered(request);
+	}
 	return 0;
 }

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/*
+ * The short way along the map route. A message that is mapped whole needs no
+ * transfer and no chunk at either end: the source lends its buffer until the
+ * sink's FINISH. The records are the usual ones, so either end can take the
+ * long way by itself.
+ */
+
+#ifndef GPUPIPE_PROTO_XFER_LOAN_H
+#define GPUPIPE_PROTO_XFER_LOAN_H
+
+#include "proto/xfer/announce.h"
+#include "proto/xfer/deliver.h"
+
+/* What the source of a loan can do, should the sink ask. */
+#define GPUPIPE_LOAN_ABILITIES                                                 \
+	(GPUPIPE_CAN_READ | GPUPIPE_CAN_SHARE | GPUPIPE_CAN_MAP |              \
+	 GPUPIPE_CAN_RING)
+
+/*
+ * Lends a buffer that we expect to be mapped, and writes its announcement. If
+ * this gives false, nothing has happened.
+ */
+bool gpupipe_loan_make(struct gpupipe_request *request, unsigned int burst,
+		       struct gpupipe_announcement *body);
+
+/* Starts copying a message whose allocation is mapped already, or gives false.
+ */
+bool gpupipe_loan_take(struct gpupipe_request *request, struct gpupipe_gpu *gpu,
+		       const struct gpupipe_arrival *arrival);
+
+#endif
