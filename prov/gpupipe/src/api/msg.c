@@ -32,6 +32,7 @@
 	     .addr = (msg)->addr, .context = (msg)->context,                   \
 	     .data = (msg)->data)
 
+/* Every member is named, or GCC clears the whole with a slow instruction. */
 GPUPIPE_INLINE struct gpupipe_op
 make_op(enum gpupipe_verb verb, const struct fi_msg_tagged *msg, uint64_t flags)
 {
@@ -39,11 +40,17 @@ make_op(enum gpupipe_verb verb, const struct fi_msg_tagged *msg, uint64_t flags)
 		.verb = verb,
 		.local = {msg->msg_iov, msg->desc, msg->iov_count},
 		.addr = msg->addr,
+		.rx_index = 0,
 		.tag = msg->tag,
 		.ignore = msg->ignore,
 		.data = msg->data,
 		.flags = flags,
 		.context = msg->context,
+		.remote = NULL,
+		.remote_count = 0,
+		.atomic = NULL,
+		.done = NULL,
+		.cntr = NULL,
 	};
 }
 
@@ -97,7 +104,7 @@ GPUPIPE_INLINE ssize_t recv_default(struct fid_ep *ep, enum gpupipe_verb verb,
 GPUPIPE_INLINE ssize_t inject(struct fid_ep *ep, enum gpupipe_verb verb,
 			      const struct fi_msg_tagged *msg, uint64_t flags)
 {
-	flags |= gpupipe_inject_flags(ep);
+	flags |= gpupipe_inject_flags(ep) | GPUPIPE_OP_DEFLECTABLE;
 	/* Only a counter could tell when an inject has reached its level. */
 	if (!gpupipe_handle_of(ep)->ep->tx.msg_cntr)
 		flags &= ~(GPUPIPE_LEVEL_FLAGS | GPUPIPE_OP_DEFAULT_LEVEL);

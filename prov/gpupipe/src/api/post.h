@@ -85,7 +85,7 @@ GPUPIPE_INLINE ssize_t gpupipe_submit(struct gpupipe_ep *ep,
 	}
 	gpupipe_triggers_check(domain);
 	gpupipe_api_unlock(domain);
-	return ret;
+	return ret == GPUPIPE_DEFLECTED ? -FI_EAGAIN : ret;
 }
 
 /* Turns the consumer's address into an index and a receive context. */

@@ -22,7 +22,7 @@ static bool overruns(const struct gpupipe_segment *segment)
 			       segment->len, memory->size);
 }
 
-static int classify(struct gpupipe_segment *segment)
+static inline int classify(struct gpupipe_segment *segment)
 {
 	int ret = gpupipe_pointer_query(segment->base, &segment->memory);
 

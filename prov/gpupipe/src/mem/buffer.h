@@ -36,6 +36,16 @@ static inline void gpupipe_buffer_init(struct gpupipe_buffer *buffer)
 	buffer->has_device = false;
 }
 
+static inline void gpupipe_buffer_assign(struct gpupipe_buffer *buffer,
+					 const struct gpupipe_buffer *from)
+{
+	buffer->len = from->len;
+	buffer->count = from->count;
+	buffer->has_device = from->has_device;
+	for (unsigned int i = 0; i < from->count; i++)
+		buffer->segments[i] = from->segments[i];
+}
+
 /* Appends a range. Without known, asks the driver what it is. */
 int gpupipe_buffer_add(struct gpupipe_buffer *buffer, void *base, size_t len,
 		       const struct gpupipe_memory *known);

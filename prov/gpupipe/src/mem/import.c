@@ -205,14 +205,13 @@ int gpupipe_import_host(const struct gpupipe_identity *owner, uint64_t inode,
 struct gpupipe_span gpupipe_import_span(const struct gpupipe_import *import,
 					size_t offset, size_t len)
 {
-	struct gpupipe_span span = {import->base + offset, len,
-				    on_device(import), &import->key.context};
+	struct gpupipe_span span = {.base = import->base + offset, .len = len};
 
-	if (!span.on_device) {
-		pthread_mutex_lock(&cache.lock);
-		span.mapped_in = gpupipe_pin_context(&import->pin);
-		pthread_mutex_unlock(&cache.lock);
-	}
+	if (on_device(import))
+		return gpupipe_import_device_span(import, offset, len);
+	pthread_mutex_lock(&cache.lock);
+	span.mapped_in = gpupipe_pin_context(&import->pin);
+	pthread_mutex_unlock(&cache.lock);
 	return span;
 }
 

@@ -29,7 +29,7 @@ struct gpupipe_import {
 	char *base;
 	size_t size;
 	struct gpupipe_pin pin;
-	/* Rises only under the cache's lock. */
+	/* Rises from 0 only under the cache's lock. */
 	atomic_uint users;
 	bool unwanted;
 	struct gpupipe_list lru_link;
@@ -64,6 +64,20 @@ int gpupipe_import_host(const struct gpupipe_identity *owner, uint64_t inode,
 
 struct gpupipe_span gpupipe_import_span(const struct gpupipe_import *import,
 					size_t offset, size_t len);
+
+static inline struct gpupipe_span
+gpupipe_import_device_span(const struct gpupipe_import *import, size_t offset,
+			   size_t len)
+{
+	return (struct gpupipe_span){import->base + offset, len, true,
+				     &import->key.context};
+}
+
+/* For one who is a user already. */
+static inline void gpupipe_import_hold(struct gpupipe_import *import)
+{
+	import->users++;
+}
 
 /* With uncached, a device mapping that nobody else uses is closed at once. */
 void gpupipe_import_put(struct gpupipe_import *import, bool uncached);

@@ -128,6 +128,16 @@ gpupipe_mailbox_peek(const struct gpupipe_mailbox *box, size_t *len)
 							       : NULL;
 }
 
+/* Its lines are in the writer's cache; this lets the misses overlap. */
+static inline void gpupipe_mail_prefetch(const char *bytes, size_t len)
+{
+	size_t span = gpupipe_min(gpupipe_mail_span(len), 4 * GPUPIPE_KIB);
+
+	for (size_t at = GPUPIPE_MAILBOX_LINE; at < span;
+	     at += GPUPIPE_MAILBOX_LINE)
+		__builtin_prefetch(bytes + at);
+}
+
 static inline void gpupipe_mailbox_pop(struct gpupipe_mailbox *box, size_t len)
 {
 	box->position += gpupipe_mail_span(len);

@@ -45,6 +45,9 @@ struct gpupipe_domain {
 	bool armed;
 	/* Something was posted or has moved since the last progress. */
 	bool disturbed;
+	/* Requests on device memory; together they count as one device op. */
+	size_t device_requests;
+	uint32_t polls;
 	uint64_t now;
 	uint64_t last_work;
 	uint64_t next_tick;

@@ -7,6 +7,27 @@
 /* shm takes a whole burst at once, and copies what finds no buffer. */
 #define NETWORK_BUFFERS 32
 #define SHM_BUFFERS 96
+#define FEWEST_POSTED 2
+#define CALM_PACKETS 32
+
+/*
+ * The core fills buffers in turn, so the fewer are posted, the more of them
+ * stay in cache. tcp loses little by finding none, so there we post only as
+ * many as bursts have lately needed.
+ */
+static void adapt(struct gpupipe_inbox *inbox)
+{
+	if (!inbox->posted)
+		inbox->wanted = (unsigned int) gpupipe_min(2UL * inbox->wanted,
+							   inbox->count);
+	if (inbox->posted <= inbox->wanted / 2) {
+		inbox->calm = 0;
+	} else if (++inbox->calm == CALM_PACKETS) {
+		inbox->calm = 0;
+		inbox->wanted = (unsigned int) gpupipe_max(inbox->wanted / 2,
+							   FEWEST_POSTED);
+	}
+}
 
 /* A failed receive names no sender; the gap in its sequence will. */
 static void received(struct gpupipe_core_op *op, int err, size_t len)
@@ -17,6 +38,9 @@ static void received(struct gpupipe_core_op *op, int err, size_t len)
 
 	inbuf->users++;
 	inbox->lent++;
+	inbox->posted--;
+	if (inbox->channel->rail.nic->is_tcp)
+		adapt(inbox);
 	if (!err)
 		inbox->arrived(inbox->channel->transport, inbuf->data,
 			       gpupipe_min(len, inbox->stride), inbuf);
@@ -25,9 +49,9 @@ static void received(struct gpupipe_core_op *op, int err, size_t len)
 
 int gpupipe_inbox_refill(struct gpupipe_inbox *inbox)
 {
-	struct gpupipe_inbuf *inbuf;
-
-	gpupipe_list_foreach_safe(&inbox->unposted, inbuf, link) {
+	while (gpupipe_inbox_hungry(inbox)) {
+		struct gpupipe_inbuf *inbuf = gpupipe_list_first(
+			&inbox->unposted, struct gpupipe_inbuf, link);
 		int ret = gpupipe_rail_receive(&inbox->channel->rail,
 					       inbuf->data, inbox->stride,
 					       inbox->desc, &inbuf->op);
@@ -35,6 +59,7 @@ int gpupipe_inbox_refill(struct gpupipe_inbox *inbox)
 		if (ret)
 			return ret;
 		gpupipe_list_remove(&inbuf->link);
+		inbox->posted++;
 	}
 	return 0;
 }
@@ -58,7 +83,7 @@ int gpupipe_inbox_open(struct gpupipe_channel *channel,
 	inbox->arrived = arrived;
 	inbox->stride = gpupipe_min(payload + GPUPIPE_WIRE_SLACK,
 				    nic->max_msg_size & ~(size_t) 7);
-	inbox->count = count;
+	inbox->count = inbox->wanted = count;
 	gpupipe_list_init(&inbox->unposted);
 	ret = gpupipe_block_open(&inbox->block, count * inbox->stride, FI_RECV,
 				 false);
@@ -101,5 +126,5 @@ void gpupipe_inbuf_return(struct gpupipe_inbuf *inbuf)
 	if (--inbuf->users)
 		return;
 	inbuf->inbox->lent--;
-	gpupipe_list_append(&inbuf->inbox->unposted, &inbuf->link);
+	gpupipe_list_prepend(&inbuf->inbox->unposted, &inbuf->link);
 }

@@ -29,6 +29,11 @@ struct gpupipe_inbox {
 	unsigned int count;
 	/* Buffers that a GPU is still copying out of. */
 	unsigned int lent;
+	unsigned int posted;
+	unsigned int wanted;
+	/* Packets in a row that have found plenty posted. */
+	unsigned int calm;
+	/* The warmest comes first. */
 	struct gpupipe_list unposted;
 	struct gpupipe_inbuf buffers[];
 };
@@ -38,7 +43,13 @@ int gpupipe_inbox_open(struct gpupipe_channel *channel,
 /* After its rail is closed. */
 void gpupipe_inbox_close(struct gpupipe_inbox *inbox);
 
-/* Posts the buffers that have come back. */
+static inline bool gpupipe_inbox_hungry(const struct gpupipe_inbox *inbox)
+{
+	return inbox->posted < inbox->wanted &&
+	       !gpupipe_list_empty(&inbox->unposted);
+}
+
+/* Posts the buffers that have come back, as far as they are wanted. */
 int gpupipe_inbox_refill(struct gpupipe_inbox *inbox);
 
 /* Keeps a buffer past its callback, unless control traffic needs it. */

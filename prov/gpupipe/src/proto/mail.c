@@ -84,6 +84,7 @@ static bool read_mail(struct gpupipe_transport *transport,
 	for (; count < POLL_BATCH && inbound->peer &&
 	       (packet = gpupipe_mailbox_peek(box, &len));
 	     count++) {
+		gpupipe_mail_prefetch(packet, len);
 		arrived(transport, packet, len, NULL);
 		gpupipe_mailbox_pop(box, len);
 	}

@@ -24,6 +24,11 @@
 #define GPUPIPE_OP_DEFAULT_LEVEL (1ULL << 61)
 /* The buffers are host memory, so the operation makes no CUDA call. */
 #define GPUPIPE_OP_HOST (1ULL << 62)
+/* An inject call, which may be answered with GPUPIPE_DEFLECTED. */
+#define GPUPIPE_OP_DEFLECTABLE (1ULL << 63)
+
+/* -FI_EAGAIN for the consumer, but a retry needs no progress. */
+#define GPUPIPE_DEFLECTED 1
 
 struct gpupipe_cq;
 struct gpupipe_cntr;

@@ -14,7 +14,7 @@
 #define GPUPIPE_SERVED_MAX 65536
 
 /* The largest payloads that are worth the two copies of a mailbox. */
-#define GPUPIPE_MAIL_EAGER_HOST (8 * GPUPIPE_KIB)
+#define GPUPIPE_MAIL_EAGER_HOST (16 * GPUPIPE_KIB)
 #define GPUPIPE_MAIL_EAGER_DEVICE (4 * GPUPIPE_KIB)
 
 /* The classes of operation that ordering rules tell apart. */
@@ -111,6 +111,11 @@ struct gpupipe_peer {
 	unsigned int device_sends;
 	unsigned int burst;
 	unsigned int last_burst;
+	/* Operations posted since a poll, and which: see proto/burst.h. */
+	unsigned int row;
+	uint32_t row_poll;
+	/* The buffer of an inject that we have refused, or NULL. */
+	const void *deflected;
 	uint64_t last_heard;
 	/* Small sends to go eagerly, since it did not map the last one. */
 	unsigned int map_backoff;

@@ -67,8 +67,7 @@ static bool poll_rails(struct gpupipe_transport *transport)
 
 		/* Not right after their packets, which would delay the
 		 * consumer. */
-		if (channel->inbox &&
-		    !gpupipe_list_empty(&channel->inbox->unposted))
+		if (channel->inbox && gpupipe_inbox_hungry(channel->inbox))
 			gpupipe_inbox_refill(channel->inbox);
 		if (may_skip(channel, now))
 			continue;
@@ -169,6 +168,7 @@ bool gpupipe_domain_progress(struct gpupipe_domain *domain)
 	struct gpupipe_transport *transport;
 	bool worked = false;
 
+	domain->polls++;
 	domain->now = gpupipe_now();
 	if (domain->now >= domain->next_tick)
 		tick(domain);

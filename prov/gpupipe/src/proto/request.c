@@ -52,9 +52,9 @@ void gpupipe_request_adopt(struct gpupipe_request *request,
 	request->result.flags = result_flags;
 }
 
-int gpupipe_buffer_from(struct gpupipe_buffer *buffer,
-			const struct gpupipe_domain *domain,
-			const struct gpupipe_iov *iov, uint64_t flags)
+int gpupipe_buffer_from_list(struct gpupipe_buffer *buffer,
+			     const struct gpupipe_domain *domain,
+			     const struct gpupipe_iov *iov, uint64_t flags)
 {
 	static const struct gpupipe_memory host = {GPUPIPE_MEMORY_HOST};
 	int ret = 0;
@@ -146,12 +146,14 @@ void gpupipe_request_put(struct gpupipe_request *request)
 		gpupipe_list_remove(&request->peer_link);
 		peer->device_sends -= request->device_send;
 		peer->served -= request->serves;
+		if (peer->transport->lender == request)
+			peer->transport->lender = NULL;
 		if (request->class < GPUPIPE_CLASSES &&
 		    !--peer->active[request->class] &&
 		    !gpupipe_list_empty(&peer->backlog))
 			gpupipe_peer_ready(peer);
 	}
-	if (request->device_op)
+	if (request->device_op && !--request->domain->device_requests)
 		gpupipe_device_op_end();
 	if (request->heap)
 		free(request->heap);
@@ -167,8 +169,12 @@ void gpupipe_request_end(struct gpupipe_request *request)
 		traffic->messages++;
 		traffic->bytes += request->moved;
 		if (request->buffer.has_device)
-			traffic->device_bytes += gpupipe_buffer_device_bytes(
-				&request->buffer, request->moved);
+			traffic->device_bytes +=
+				request->buffer.count == 1
+					? request->moved
+					: gpupipe_buffer_device_bytes(
+						  &request->buffer,
+						  request->moved);
 	}
 	if (request->finish)
 		request->finish(request);

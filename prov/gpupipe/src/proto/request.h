@@ -97,15 +97,28 @@ struct gpupipe_request *gpupipe_request_get(struct gpupipe_domain *domain,
 void gpupipe_request_adopt(struct gpupipe_request *request,
 			   const struct gpupipe_op *op, uint64_t result_flags);
 
+int gpupipe_buffer_from_list(struct gpupipe_buffer *buffer,
+			     const struct gpupipe_domain *domain,
+			     const struct gpupipe_iov *iov, uint64_t flags);
+
 /* Classifies the consumer's buffers. */
-int gpupipe_buffer_from(struct gpupipe_buffer *buffer,
-			const struct gpupipe_domain *domain,
-			const struct gpupipe_iov *iov, uint64_t flags);
+static inline int gpupipe_buffer_from(struct gpupipe_buffer *buffer,
+				      const struct gpupipe_domain *domain,
+				      const struct gpupipe_iov *iov,
+				      uint64_t flags)
+{
+	if (iov->count != 1 || (flags & GPUPIPE_OP_HOST) ||
+	    (iov->desc && *iov->desc))
+		return gpupipe_buffer_from_list(buffer, domain, iov, flags);
+	gpupipe_buffer_init(buffer);
+	return gpupipe_buffer_add(buffer, iov->iov->iov_base, iov->iov->iov_len,
+				  NULL);
+}
 
 /* From now on it holds off the driver calls that wait for kernels. */
 static inline void gpupipe_request_uses_device(struct gpupipe_request *request)
 {
-	if (!request->device_op)
+	if (!request->device_op && !request->domain->device_requests++)
 		gpupipe_device_op_begin();
 	request->device_op = true;
 }

@@ -82,8 +82,7 @@ static bool needs_polling(const struct gpupipe_transport *transport)
 			transport->channels[slot];
 
 		if (channel->rail.wait_fd < 0 ||
-		    (channel->inbox &&
-		     !gpupipe_list_empty(&channel->inbox->unposted)))
+		    (channel->inbox && gpupipe_inbox_hungry(channel->inbox)))
 			return true;
 	}
 	return !gpupipe_list_empty(&transport->ready) ||

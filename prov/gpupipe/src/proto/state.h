@@ -104,6 +104,9 @@ struct gpupipe_transport {
 	bool gpu_direct;
 	struct gpupipe_regcache regcache;
 	struct gpupipe_exports exports;
+	/* The latest loan at either end, while it lasts: see xfer/loan.h. */
+	const struct gpupipe_request *lender;
+	const struct gpupipe_request *borrower;
 	struct gpupipe_flusher *flusher;
 
 	struct gpupipe_stats stats;

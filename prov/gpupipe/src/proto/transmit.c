@@ -3,14 +3,15 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "proto/burst.h"
 #include "proto/describe.h"
 #include "proto/loss.h"
 #include "proto/msg/express.h"
-#include "proto/outbox.h"
 #include "proto/rma/bypass.h"
 #include "proto/rma/order.h"
 #include "proto/sleep.h"
 #include "proto/transmit.h"
+#include "proto/xfer/loan.h"
 
 /* Operations under way with one peer, past which a post gets -FI_EAGAIN. */
 #define SERVED_MAX (GPUPIPE_SERVED_MAX / 4)
@@ -69,17 +70,17 @@ static int make_draft(struct gpupipe_request *request,
 	if (!classified)
 		return gpupipe_buffer_from(&request->buffer, request->domain,
 					   &op->local, op->flags);
-	request->buffer = *classified;
+	gpupipe_buffer_assign(&request->buffer, classified);
 	return 0;
 }
 
 static int start(struct gpupipe_request *request, struct gpupipe_draft *draft)
 {
-	int ret;
+	int ret = 0;
 
 	if (draft->target_len && gpupipe_bypass_applies(request, draft))
 		ret = gpupipe_bypass_start(request, draft->target.ranges);
-	else
+	else if (!gpupipe_loan_make_another(request, draft))
 		ret = gpupipe_emit(request, draft);
 	if (!ret) {
 		request->class = gpupipe_class_of(request->verb);
@@ -90,6 +91,9 @@ static int start(struct gpupipe_request *request, struct gpupipe_draft *draft)
 
 static bool must_wait(const struct gpupipe_request *request)
 {
+	if (gpupipe_order_only_sends(request->peer) &&
+	    !(request->flags & FI_FENCE))
+		return false;
 	return gpupipe_order_blocks(request->peer,
 				    gpupipe_class_of(request->verb),
 				    request->order, request->flags);
@@ -169,6 +173,9 @@ static int transmit(struct gpupipe_peer *peer, const struct gpupipe_port *port,
 	gpupipe_request_bind(request, peer);
 	request->order = port->order;
 	ret = make_draft(request, &draft, op, classified);
+	if (!ret && request->buffer.has_device &&
+	    gpupipe_burst_deflect(peer, op, true))
+		ret = GPUPIPE_DEFLECTED;
 	if (!ret)
 		ret = gpupipe_list_empty(&peer->backlog) && !must_wait(request)
 			      ? start(request, &draft)
@@ -208,10 +215,14 @@ ssize_t gpupipe_post_transmit(struct gpupipe_transport *transport,
 
 	if (!ret)
 		ret = admit(peer, op);
+	if (!ret && gpupipe_burst_deflect(peer, op, false))
+		return GPUPIPE_DEFLECTED;
 	if (!ret)
 		ret = gpupipe_express_applies(peer, op)
 			      ? transmit_small(peer, port, op)
 			      : transmit(peer, port, op, NULL);
+	if (!ret)
+		gpupipe_burst_note(peer, op);
 	/* The core may refuse a dead peer's packets for ever. */
 	if (ret == -FI_EAGAIN && peer->dead && peer->refused_ticks)
 		ret = -FI_EHOSTUNREACH;

@@ -68,7 +68,8 @@ enum gpupipe_path {
 	X(peer_failures)                                                       \
 	X(malformed_packets)                                                   \
 	X(mailboxes)                                                           \
-	X(mailbox_packets)
+	X(mailbox_packets)                                                     \
+	X(deflected_injects)
 
 enum gpupipe_fallback {
 #define GPUPIPE_FALLBACK_ENUM(id, name) GPUPIPE_FALLBACK_##id,

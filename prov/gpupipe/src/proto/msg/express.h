@@ -9,6 +9,7 @@
 #define GPUPIPE_PROTO_MSG_EXPRESS_H
 
 #include "proto/outbox.h"
+#include "proto/rma/order.h"
 
 #define GPUPIPE_EXPRESS_FORBIDS                                                \
 	(FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE | FI_FENCE | FI_MORE)
@@ -33,9 +34,7 @@ static inline bool gpupipe_express_applies(const struct gpupipe_peer *peer,
 		return false;
 	if (!gpupipe_outbox_empty(peer) || peer->broken || peer->greeting ||
 	    !gpupipe_list_empty(&peer->backlog) ||
-	    peer->active[GPUPIPE_CLASS_WRITE] ||
-	    peer->active[GPUPIPE_CLASS_READ] ||
-	    peer->active[GPUPIPE_CLASS_ATOMIC])
+	    !gpupipe_order_only_sends(peer))
 		return false;
 
 	len = op->local.iov->iov_len;

@@ -11,6 +11,7 @@ int gpupipe_matcher_init(struct gpupipe_matcher *matcher)
 {
 	*matcher = (struct gpupipe_matcher){0};
 	gpupipe_list_init(&matcher->masks);
+	gpupipe_list_init(&matcher->fresh);
 	gpupipe_list_init(&matcher->waiting);
 	gpupipe_pool_init(&matcher->mask_pool, sizeof(struct gpupipe_mask));
 	return gpupipe_index_init(&matcher->posted);
@@ -80,16 +81,18 @@ int gpupipe_matcher_post(struct gpupipe_matcher *matcher,
 		return -FI_ENOMEM;
 	posted->mask->users++;
 	posted->order = matcher->next_order++;
-	gpupipe_index_add(
-		&matcher->posted, &posted->node,
-		hash_under(posted->mask, pattern->tag, pattern->source));
+	posted->hashed = false;
+	gpupipe_list_append(&matcher->fresh, &posted->node.link);
 	return 0;
 }
 
 void gpupipe_matcher_unpost(struct gpupipe_matcher *matcher,
 			    struct gpupipe_posted *posted)
 {
-	gpupipe_index_remove(&matcher->posted, &posted->node);
+	if (posted->hashed)
+		gpupipe_index_remove(&matcher->posted, &posted->node);
+	else
+		gpupipe_list_remove(&posted->node.link);
 	if (!--posted->mask->users) {
 		gpupipe_list_remove(&posted->mask->link);
 		gpupipe_pool_put(&matcher->mask_pool, posted->mask);
@@ -97,9 +100,21 @@ void gpupipe_matcher_unpost(struct gpupipe_matcher *matcher,
 	posted->mask = NULL;
 }
 
-struct gpupipe_posted *
-gpupipe_matcher_find_posted(const struct gpupipe_matcher *matcher, uint64_t tag,
-			    fi_addr_t source)
+static void hash_fresh(struct gpupipe_matcher *matcher)
+{
+	while (!gpupipe_list_empty(&matcher->fresh)) {
+		struct gpupipe_posted *posted = gpupipe_list_pop(
+			&matcher->fresh, struct gpupipe_posted, node.link);
+
+		posted->hashed = true;
+		gpupipe_index_add(&matcher->posted, &posted->node,
+				  hash_under(posted->mask, posted->pattern.tag,
+					     posted->pattern.source));
+	}
+}
+
+static struct gpupipe_posted *find_hashed(const struct gpupipe_matcher *matcher,
+					  uint64_t tag, fi_addr_t source)
 {
 	struct gpupipe_posted *oldest = NULL, *posted;
 	const struct gpupipe_mask *mask;
@@ -118,6 +133,25 @@ gpupipe_matcher_find_posted(const struct gpupipe_matcher *matcher, uint64_t tag,
 		}
 	}
 	return oldest;
+}
+
+/* Messages that come in the order of their receives need no hashing. */
+struct gpupipe_posted *
+gpupipe_matcher_find_posted(struct gpupipe_matcher *matcher, uint64_t tag,
+			    fi_addr_t source)
+{
+	if (!matcher->posted.count) {
+		struct gpupipe_posted *oldest;
+
+		if (gpupipe_list_empty(&matcher->fresh))
+			return NULL;
+		oldest = gpupipe_list_first(&matcher->fresh,
+					    struct gpupipe_posted, node.link);
+		if (fits(&oldest->pattern, tag, source))
+			return oldest;
+	}
+	hash_fresh(matcher);
+	return find_hashed(matcher, tag, source);
 }
 
 static void add_to_view(struct gpupipe_matcher *matcher, unsigned int number,

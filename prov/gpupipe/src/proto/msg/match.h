@@ -36,6 +36,7 @@ struct gpupipe_posted {
 	/* NULL while it is not posted. */
 	struct gpupipe_mask *mask;
 	uint64_t order;
+	bool hashed;
 };
 
 struct gpupipe_waiting {
@@ -48,6 +49,8 @@ struct gpupipe_waiting {
 
 struct gpupipe_matcher {
 	struct gpupipe_index posted;
+	/* Receives that are not in the index yet, oldest first. */
+	struct gpupipe_list fresh;
 	struct gpupipe_list masks;
 	struct gpupipe_pool mask_pool;
 	uint64_t next_order;
@@ -72,7 +75,7 @@ void gpupipe_matcher_unpost(struct gpupipe_matcher *matcher,
 
 /* The oldest receive that takes such a message, or NULL. It stays posted. */
 struct gpupipe_posted *
-gpupipe_matcher_find_posted(const struct gpupipe_matcher *matcher, uint64_t tag,
+gpupipe_matcher_find_posted(struct gpupipe_matcher *matcher, uint64_t tag,
 			    fi_addr_t source);
 
 void gpupipe_matcher_add(struct gpupipe_matcher *matcher,

@@ -32,20 +32,6 @@ static const uint64_t waits_under[GPUPIPE_CLASSES][GPUPIPE_CLASSES] = {
 		},
 };
 
-enum gpupipe_class gpupipe_class_of(enum gpupipe_verb verb)
-{
-	switch (verb) {
-	case GPUPIPE_VERB_WRITE:
-		return GPUPIPE_CLASS_WRITE;
-	case GPUPIPE_VERB_READ:
-		return GPUPIPE_CLASS_READ;
-	case GPUPIPE_VERB_ATOMIC:
-		return GPUPIPE_CLASS_ATOMIC;
-	default:
-		return GPUPIPE_CLASS_SEND;
-	}
-}
-
 bool gpupipe_order_blocks(const struct gpupipe_peer *peer,
 			  enum gpupipe_class class, uint64_t order,
 			  uint64_t flags)

@@ -11,7 +11,27 @@
 
 #include "proto/request.h"
 
-enum gpupipe_class gpupipe_class_of(enum gpupipe_verb verb);
+static inline enum gpupipe_class gpupipe_class_of(enum gpupipe_verb verb)
+{
+	switch (verb) {
+	case GPUPIPE_VERB_WRITE:
+		return GPUPIPE_CLASS_WRITE;
+	case GPUPIPE_VERB_READ:
+		return GPUPIPE_CLASS_READ;
+	case GPUPIPE_VERB_ATOMIC:
+		return GPUPIPE_CLASS_ATOMIC;
+	default:
+		return GPUPIPE_CLASS_SEND;
+	}
+}
+
+/* Whether nothing but sends is under way with the peer. */
+static inline bool gpupipe_order_only_sends(const struct gpupipe_peer *peer)
+{
+	return !(peer->active[GPUPIPE_CLASS_WRITE] |
+		 peer->active[GPUPIPE_CLASS_READ] |
+		 peer->active[GPUPIPE_CLASS_ATOMIC]);
+}
 
 /* Whether an operation that is under way with the peer must end first. */
 bool gpupipe_order_blocks(const struct gpupipe_peer *peer,

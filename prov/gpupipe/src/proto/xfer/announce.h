@@ -7,6 +7,10 @@
 
 #include "proto/xfer/xfer.h"
 
+/* Programs count on other providers to take this much without a match. */
+#define GPUPIPE_ABSORB_HOST_MAX (128 * GPUPIPE_KIB)
+#define GPUPIPE_ABSORB_DEVICE_MAX (16 * GPUPIPE_KIB)
+
 struct gpupipe_announcement {
 	struct gpupipe_wire_announce announce;
 	struct gpupipe_wire_offer offer;
@@ -30,6 +34,20 @@ gpupipe_announced_chunk_max(const struct gpupipe_transport *transport)
 	return (uint32_t) gpupipe_min(
 		gpupipe_settings_of(transport)->chunk_size,
 		transport->staging[GPUPIPE_RESERVE_SEND].slab_size);
+}
+
+/* Flags the record, if its sender may expect it to end without a match. */
+static inline void
+gpupipe_announce_absorbable(const struct gpupipe_request *request,
+			    struct gpupipe_wire_record *record)
+{
+	const struct gpupipe_buffer *buffer = &request->buffer;
+
+	if (request->domain->settings.eager_size == GPUPIPE_SIZE_AUTO &&
+	    !(record->flags & GPUPIPE_RECORD_ACK_MATCH) &&
+	    buffer->len <= (buffer->has_device ? GPUPIPE_ABSORB_DEVICE_MAX
+					       : GPUPIPE_ABSORB_HOST_MAX))
+		record->flags |= GPUPIPE_RECORD_ABSORB;
 }
 
 /* What to count when a route's offer cannot be made. */

@@ -89,6 +89,9 @@ void gpupipe_deliver(struct gpupipe_request *request,
 
 	if ((arrival->announce || acknowledge) && !arrival->err)
 		request->answer_id = arrival->envelope.id;
+	if (!ret && arrival->announce &&
+	    gpupipe_loan_take_another(request, arrival))
+		return;
 	if (!ret && request->moved && request->buffer.has_device)
 		ret = gpupipe_devices_prepare(request, &request->buffer, &gpu);
 	if (!ret && !arrival->announce)

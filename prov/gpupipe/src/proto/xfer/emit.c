@@ -1,22 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
+#include "proto/burst.h"
 #include "proto/devices.h"
-#include "proto/outbox.h"
 #include "proto/xfer/emit.h"
 #include "proto/xfer/loan.h"
 #include "proto/xfer/source.h"
 
 /* Below this, copying a payload beats handing the core a second buffer. */
 #define TAIL_MIN (2 * GPUPIPE_KIB)
-/* Programs count on other providers to take this much without a match. */
-#define ABSORB_HOST_MAX (128 * GPUPIPE_KIB)
-#define ABSORB_DEVICE_MAX (16 * GPUPIPE_KIB)
-/* From this many device sends in a row, more are likely to follow. */
-#define BURST_WORTH_WAITING 4
-/* The same for host sends, where each packet costs a system call. */
-#define SOCKET_BURST 8
-/* Larger messages take so long that a packet for each costs nothing. */
-#define COMPANY_MAX (256 * GPUPIPE_KIB)
 
 /* One record on its way into a packet. */
 struct emission {
@@ -188,59 +179,31 @@ static int send_eagerly(const struct emission *out)
 	return 0;
 }
 
-static bool may_be_absorbed(const struct emission *out)
-{
-	const struct gpupipe_request *request = out->request;
-
-	return request->domain->settings.eager_size == GPUPIPE_SIZE_AUTO &&
-	       !(out->draft->record.flags & GPUPIPE_RECORD_ACK_MATCH) &&
-	       out->len <= (out->gpu ? ABSORB_DEVICE_MAX : ABSORB_HOST_MAX);
-}
-
-static struct gpupipe_wire_record *
-write_announce_head(const struct emission *out, struct gpupipe_packet *packet,
-		    size_t body_len)
-{
-	struct gpupipe_wire_record *record =
-		write_head(out, packet, GPUPIPE_RECORD_ANNOUNCE);
-
-	record->size = (uint32_t) (out->head_len + body_len);
-	if (may_be_absorbed(out))
-		record->flags |= GPUPIPE_RECORD_ABSORB;
-	gpupipe_packet_commit(packet, record->size);
-	return record;
-}
-
 /* Announcing may queue control records, so the packet is reserved after it. */
 static int announce(const struct emission *out)
 {
 	struct gpupipe_request *request = out->request;
-	size_t len = sizeof(struct gpupipe_announcement);
+	struct gpupipe_xfer *xfer =
+		gpupipe_source_open(request, out->gpu, out->burst);
 	struct gpupipe_announcement body;
 	struct gpupipe_wire_record *record;
 	struct gpupipe_packet *packet;
-	struct gpupipe_xfer *xfer = NULL;
+	size_t len;
 
-	if (out->maps && gpupipe_loan_make(request, out->burst, &body)) {
-		/* If it is pushed after all, we still count on a FINISH. */
-		out->draft->record.flags |= GPUPIPE_RECORD_ACK;
-	} else {
-		xfer = gpupipe_source_open(request, out->gpu, out->burst);
-		if (!xfer)
-			return -FI_ENOMEM;
-		xfer->wants_finish = wants_answer(out);
-		len = gpupipe_announce(xfer, &body);
-	}
+	if (!xfer)
+		return -FI_ENOMEM;
+	xfer->wants_finish = wants_answer(out);
+	len = gpupipe_announce(xfer, &body);
 	packet = gpupipe_outbox_reserve(request->peer, out->head_len + len);
-	if (packet) {
-		record = write_announce_head(out, packet, len);
-		memcpy((char *) record + out->head_len, &body, len);
-	} else if (xfer) {
+	if (!packet) {
 		gpupipe_xfer_abandon(xfer, -FI_ENOMEM);
-	} else {
-		gpupipe_request_fail(request, -FI_ENOMEM);
-		gpupipe_request_answered(request);
+		return 0;
 	}
+	record = write_head(out, packet, GPUPIPE_RECORD_ANNOUNCE);
+	record->size = (uint32_t) (out->head_len + len);
+	gpupipe_announce_absorbable(request, record);
+	memcpy((char *) record + out->head_len, &body, len);
+	gpupipe_packet_commit(packet, record->size);
 	return 0;
 }
 
@@ -282,22 +245,6 @@ static bool goes_eagerly(const struct emission *out)
 	       !gpupipe_announce_pays(request, out->gpu, out->burst);
 }
 
-/* Expects a burst to be as long as the one before it. */
-static unsigned int count_burst(struct gpupipe_request *request)
-{
-	struct gpupipe_peer *peer = request->peer;
-
-	if (!peer->device_sends) {
-		peer->last_burst = peer->burst;
-		peer->burst = 0;
-	}
-	peer->device_sends += !request->device_send;
-	request->device_send = true;
-	peer->burst =
-		(unsigned int) gpupipe_max(peer->burst, peer->device_sends);
-	return (unsigned int) gpupipe_max(peer->burst, peer->last_burst);
-}
-
 static int prepare(struct emission *out)
 {
 	for (unsigned int i = 0; i < out->buffer_count; i++) {
@@ -311,7 +258,7 @@ static int prepare(struct emission *out)
 			return ret;
 	}
 	if (out->gpu)
-		out->burst = count_burst(out->request);
+		out->burst = gpupipe_burst_count(out->request);
 	return 0;
 }
 
@@ -327,23 +274,10 @@ static int enqueue(struct emission *out)
 		gpupipe_fell_back(out->request->peer->transport,
 				  GPUPIPE_FALLBACK_PACKETS);
 	}
+	if (out->maps &&
+	    gpupipe_loan_make(out->request, out->draft, out->burst))
+		return 0;
 	return out->len ? announce(out) : -FI_ENOMEM;
-}
-
-/* Small records of a burst share a packet, which leaves at the next progress.
- */
-static bool waits_for_company(const struct emission *out)
-{
-	const struct gpupipe_peer *peer = out->request->peer;
-
-	if (out->request->flags & FI_MORE)
-		return true;
-	if (out->gpu)
-		return out->burst >= BURST_WORTH_WAITING &&
-		       out->len <= COMPANY_MAX && peer->device_sends > 1;
-	return out->len < TAIL_MIN &&
-	       gpupipe_peer_channel(peer)->rail.nic->is_tcp &&
-	       peer->active[GPUPIPE_CLASS_SEND] >= SOCKET_BURST;
 }
 
 int gpupipe_emit(struct gpupipe_request *request, struct gpupipe_draft *draft)
@@ -374,9 +308,7 @@ int gpupipe_emit(struct gpupipe_request *request, struct gpupipe_draft *draft)
 		gpupipe_copier_start(request->domain->copier, 1);
 	if (request->serves)
 		gpupipe_peer_ready(request->peer);
-	else if (waits_for_company(&out))
-		gpupipe_outbox_flush_full(request->peer);
 	else
-		gpupipe_outbox_flush(request->peer);
+		gpupipe_burst_flush(request, out.len, out.burst);
 	return 0;
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
-#include "proto/outbox.h"
+#include "proto/burst.h"
 #include "proto/xfer/loan.h"
 #include "proto/xfer/offer.h"
 
@@ -18,13 +18,25 @@ static bool may_go_short(const struct gpupipe_request *request)
 	       !gpupipe_peer_same_process(request->peer);
 }
 
-bool gpupipe_loan_make(struct gpupipe_request *request, unsigned int burst,
-		       struct gpupipe_announcement *body)
+struct loan_record {
+	struct gpupipe_wire_record record;
+	struct gpupipe_wire_envelope envelope;
+	struct gpupipe_announcement body;
+};
+
+static void write_record(struct loan_record *loan,
+			 const struct gpupipe_request *request,
+			 const struct gpupipe_draft *draft, unsigned int burst)
 {
-	if (!may_go_short(request) ||
-	    !gpupipe_offer_again(request, &body->offer))
-		return false;
-	body->announce = (struct gpupipe_wire_announce){
+	loan->record = draft->record;
+	loan->record.type = GPUPIPE_RECORD_ANNOUNCE;
+	loan->record.size = sizeof(*loan);
+	/* If it is pushed after all, we still count on a FINISH. */
+	loan->record.flags |= GPUPIPE_RECORD_ACK;
+	gpupipe_announce_absorbable(request, &loan->record);
+	loan->envelope = draft->envelope;
+	loan->envelope.id = gpupipe_pool_id(request);
+	loan->body.announce = (struct gpupipe_wire_announce){
 		.len = request->buffer.len,
 		.chunk_max =
 			gpupipe_announced_chunk_max(request->peer->transport),
@@ -33,13 +45,80 @@ bool gpupipe_loan_make(struct gpupipe_request *request, unsigned int burst,
 		.protocol = request->domain->settings.protocol,
 		.burst = (uint8_t) gpupipe_min(burst, UINT8_MAX),
 	};
+}
+
+static bool lend(struct gpupipe_request *request,
+		 const struct gpupipe_draft *draft, unsigned int burst)
+{
+	struct gpupipe_segment *segment = &request->buffer.segments[0];
+	struct gpupipe_peer *peer = request->peer;
+	const struct gpupipe_export *export =
+		gpupipe_exports_find(&peer->transport->exports, segment, peer);
+	struct gpupipe_packet *packet;
+	struct loan_record *loan;
+
+	if (!export || !(packet = gpupipe_outbox_reserve(peer, sizeof(*loan))))
+		return false;
+	loan = (void *) gpupipe_packet_next(packet);
+	write_record(loan, request, draft, burst);
+	gpupipe_offer_export(&loan->body.offer, export, segment);
+	gpupipe_packet_commit(packet, sizeof(*loan));
 	request->lends = true;
 	gpupipe_request_await(request);
+	peer->transport->lender = request;
+	return true;
+}
+
+bool gpupipe_loan_make(struct gpupipe_request *request,
+		       const struct gpupipe_draft *draft, unsigned int burst)
+{
+	return may_go_short(request) && lend(request, draft, burst);
+}
+
+static bool follows(const struct gpupipe_request *request,
+		    const struct gpupipe_request *earlier)
+{
+	const struct gpupipe_segment *segment = &request->buffer.segments[0];
+
+	return earlier && earlier->peer == request->peer && !earlier->err &&
+	       request->verb <= GPUPIPE_VERB_TAGGED &&
+	       request->moved >= earlier->moved && request->buffer.has_device &&
+	       request->buffer.count == 1 &&
+	       segment->memory.id == earlier->buffer.segments[0].memory.id;
+}
+
+static void prepare_like(struct gpupipe_request *request,
+			 const struct gpupipe_request *earlier)
+{
+	request->buffer.segments[0].gpu = earlier->buffer.segments[0].gpu;
+	gpupipe_request_uses_device(request);
+}
+
+bool gpupipe_loan_make_another(struct gpupipe_request *request,
+			       const struct gpupipe_draft *draft)
+{
+	struct gpupipe_peer *peer = request->peer;
+	const struct gpupipe_request *earlier = peer->transport->lender;
+	unsigned int burst;
+
+	request->moved = request->buffer.len;
+	if (!follows(request, earlier) || !earlier->awaits_answer ||
+	    (request->flags & FI_INJECT) || peer->map_backoff)
+		return false;
+	prepare_like(request, earlier);
+	burst = gpupipe_burst_count(request);
+	if (!lend(request, draft, burst))
+		return false;
+	gpupipe_burst_flush(request, request->moved, burst);
 	return true;
 }
 
 static void give_back(struct gpupipe_request *request)
 {
+	struct gpupipe_transport *transport = request->peer->transport;
+
+	if (transport->borrower == request)
+		transport->borrower = NULL;
 	gpupipe_request_fail(request, request->copy.err);
 	gpupipe_import_put(request->borrowed,
 			   !request->domain->settings.ipc_cache_size);
@@ -71,36 +150,71 @@ plan_for(const struct gpupipe_request *request, const struct gpupipe_gpu *gpu,
 	return gpupipe_select(&situation);
 }
 
+static void copy_from(struct gpupipe_request *request,
+		      struct gpupipe_import *import, size_t offset)
+{
+	const struct gpupipe_segment *segment = &request->buffer.segments[0];
+	struct gpupipe_span span =
+		gpupipe_import_device_span(import, offset, request->moved);
+
+	request->borrowed = import;
+	request->path = GPUPIPE_PATH_IPC;
+	request->peer->transport->borrower = request;
+	gpupipe_copy_init(&request->copy, copied);
+	gpupipe_copier_add(request->domain->copier, segment->gpu,
+			   &request->copy, segment->base, &span, false);
+	if (request->copy.pending)
+		gpupipe_request_hold(request);
+	else
+		give_back(request);
+}
+
+static bool offers_mapping(const struct gpupipe_arrival *arrival)
+{
+	return arrival->offer && arrival->offer->route == GPUPIPE_ROUTE_MAP &&
+	       allows_ipc(arrival->announce->protocol);
+}
+
 bool gpupipe_loan_take(struct gpupipe_request *request, struct gpupipe_gpu *gpu,
 		       const struct gpupipe_arrival *arrival)
 {
 	const struct gpupipe_wire_offer *offer = arrival->offer;
 	struct gpupipe_peer *peer = request->peer;
+	struct gpupipe_import *import;
 	struct gpupipe_plan plan;
-	struct gpupipe_span span;
 
-	if (!gpu || !offer || offer->route != GPUPIPE_ROUTE_MAP ||
-	    !allows_ipc(arrival->announce->protocol) || !may_go_short(request))
+	if (!gpu || request->buffer.count != 1 || !offers_mapping(arrival) ||
+	    !may_go_short(request))
 		return false;
 	plan = plan_for(request, gpu, arrival->announce);
 	if (plan.route != GPUPIPE_ROUTE_MAP)
 		return false;
-	request->borrowed =
-		gpupipe_import_find(&peer->identity, offer->mapping.id, gpu,
-				    offer->mapping.position, request->moved);
-	if (!request->borrowed)
+	import = gpupipe_import_find(&peer->identity, offer->mapping.id, gpu,
+				     offer->mapping.position, request->moved);
+	if (!import)
 		return false;
-
-	request->path = plan.path;
 	peer->transport->stats.path_reason = plan.reason;
-	span = gpupipe_import_span(request->borrowed, offer->mapping.position,
-				   request->moved);
-	gpupipe_copy_init(&request->copy, copied);
-	gpupipe_buffer_copy(&request->buffer, 0, &span, false,
-			    request->domain->copier, &request->copy);
-	if (request->copy.pending)
-		gpupipe_request_hold(request);
-	else
-		give_back(request);
+	copy_from(request, import, offer->mapping.position);
+	return true;
+}
+
+bool gpupipe_loan_take_another(struct gpupipe_request *request,
+			       const struct gpupipe_arrival *arrival)
+{
+	const struct gpupipe_request *earlier =
+		request->peer->transport->borrower;
+	const struct gpupipe_wire_offer *offer = arrival->offer;
+	struct gpupipe_import *import;
+
+	if (!follows(request, earlier) || !offers_mapping(arrival))
+		return false;
+	import = earlier->borrowed;
+	if (offer->mapping.id != import->key.id ||
+	    !gpupipe_within(offer->mapping.position, request->moved,
+			    import->size))
+		return false;
+	prepare_like(request, earlier);
+	gpupipe_import_hold(import);
+	copy_from(request, import, offer->mapping.position);
 	return true;
 }

@@ -12,22 +12,31 @@
 
 #include "proto/xfer/announce.h"
 #include "proto/xfer/deliver.h"
+#include "proto/xfer/emit.h"
 
 /* What the source of a loan can do, should the sink ask. */
 #define GPUPIPE_LOAN_ABILITIES                                                 \
 	(GPUPIPE_CAN_READ | GPUPIPE_CAN_SHARE | GPUPIPE_CAN_MAP |              \
 	 GPUPIPE_CAN_RING)
 
-/*
- * Lends a buffer that we expect to be mapped, and writes its announcement. If
- * this gives false, nothing has happened.
- */
-bool gpupipe_loan_make(struct gpupipe_request *request, unsigned int burst,
-		       struct gpupipe_announcement *body);
+/* If any of these gives false, nothing has happened. */
 
-/* Starts copying a message whose allocation is mapped already, or gives false.
- */
+/* Queues the announcement of a prepared buffer that we expect to be mapped. */
+bool gpupipe_loan_make(struct gpupipe_request *request,
+		       const struct gpupipe_draft *draft, unsigned int burst);
+
+/* Starts copying a message whose allocation is mapped already. */
 bool gpupipe_loan_take(struct gpupipe_request *request, struct gpupipe_gpu *gpu,
 		       const struct gpupipe_arrival *arrival);
+
+/*
+ * The same for a message that follows one still under way, between the same
+ * allocations, and is no shorter. What was decided for that one holds for it
+ * too, so its buffer need not be prepared. The first also sends.
+ */
+bool gpupipe_loan_make_another(struct gpupipe_request *request,
+			       const struct gpupipe_draft *draft);
+bool gpupipe_loan_take_another(struct gpupipe_request *request,
+			       const struct gpupipe_arrival *arrival);
 
 #endif

@@ -38,31 +38,18 @@ static int offer_keys(struct gpupipe_xfer *xfer,
 	return 0;
 }
 
-static void describe_export(struct gpupipe_wire_offer *offer,
-			    const struct gpupipe_export *export,
-			    const struct gpupipe_segment *segment)
+void gpupipe_offer_export(struct gpupipe_wire_offer *offer,
+			  const struct gpupipe_export *export,
+			  const struct gpupipe_segment *segment)
 {
+	offer->offset = 0;
+	offer->len = segment->len;
 	offer->mapping.id = export->id;
 	offer->mapping.size = segment->memory.size;
 	offer->mapping.position = (uintptr_t) segment->base - export->base;
 	memcpy(offer->mapping.handle, export->handle, sizeof(export->handle));
-}
-
-bool gpupipe_offer_again(struct gpupipe_request *request,
-			 struct gpupipe_wire_offer *offer)
-{
-	struct gpupipe_segment *segment = &request->buffer.segments[0];
-	const struct gpupipe_export *export = gpupipe_exports_find(
-		&request->peer->transport->exports, segment, request->peer);
-
-	if (!export)
-		return false;
-	offer->offset = 0;
-	offer->len = segment->len;
-	offer->fd = offer->slots = offer->reserved = 0;
+	offer->fd = offer->reserved = offer->slots = 0;
 	offer->route = GPUPIPE_ROUTE_MAP;
-	describe_export(offer, export, segment);
-	return true;
 }
 
 static int offer_mapping(struct gpupipe_xfer *xfer,
@@ -82,7 +69,7 @@ static int offer_mapping(struct gpupipe_xfer *xfer,
 	ret = gpupipe_exports_get(&peer->transport->exports, segment, peer,
 				  &export);
 	if (!ret)
-		describe_export(offer, export, segment);
+		gpupipe_offer_export(offer, export, segment);
 	return ret;
 }
 

@@ -26,9 +26,9 @@ int gpupipe_offer_map(struct gpupipe_chunk *chunk,
 		      const struct gpupipe_wire_offer *offer,
 		      struct gpupipe_span *span);
 
-/* Offers a mappable buffer, if the peer has been offered its allocation before.
- */
-bool gpupipe_offer_again(struct gpupipe_request *request,
-			 struct gpupipe_wire_offer *offer);
+/* Offers the whole of a segment that lies in an exported allocation. */
+void gpupipe_offer_export(struct gpupipe_wire_offer *offer,
+			  const struct gpupipe_export *export,
+			  const struct gpupipe_segment *segment);
 
 #endif
