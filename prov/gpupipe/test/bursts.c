@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
-/* Bursts of small device messages, and the kernel that copies them together. */
+/* Bursts of small messages, and what they share: a kernel and a packet. */
 
 #include "harness.h"
 
@@ -60,4 +60,90 @@ TEST(bursts, the_kernel_can_be_switched_off)
 {
 	ft_setting("COPY_KERNEL", "off");
 	CHECK_EQ(kernels_after_bursts(open_ipc_ranks()), 0);
+}
+
+static uint64_t deflected(void)
+{
+	return ft_stat(alice->ep, "deflected_injects");
+}
+
+static void expect_in_order(const struct ft_buf *in)
+{
+	for (int i = 0; i < COUNT; i++) {
+		EXPECT_DONE(post_trecv(bob, alice, in, 1));
+		CHECK(ft_buf_check_at(in, 0, LEN, 1, i));
+	}
+}
+
+static ssize_t inject_at(const struct ft_buf *out, int offset)
+{
+	return fi_tinject(alice->ep, out->ptr + offset, LEN,
+			  addr_of(alice, bob), 1);
+}
+
+TEST(bursts, an_inject_in_one_is_refused_once_only)
+{
+	struct ft_buf *out = filled(FT_DEVICE, LEN + COUNT, 1);
+
+	open_pair(NULL);
+	introduce(alice, bob);
+	for (int i = 0; i < COUNT; i++) {
+		uint64_t before = deflected();
+
+		POST(inject_at(out, i));
+		CHECK_LE(deflected() - before, 1);
+	}
+	CHECK_GE(deflected(), 1);
+	expect_in_order(blank(FT_DEVICE, LEN));
+}
+
+/* As Open MPI does for MPI_Isend. */
+static void inject_or_send(enum ft_mem kind)
+{
+	struct ft_buf *out = filled(kind, LEN + COUNT, 1);
+
+	open_pair(NULL);
+	introduce(alice, bob);
+	for (int i = 0; i < COUNT; i++) {
+		ssize_t ret = inject_at(out, i);
+
+		CHECK(!ret || ret == -FI_EAGAIN);
+		if (ret)
+			CHECK_OK(fi_tsend(alice->ep, out->ptr + i, LEN, NULL,
+					  addr_of(alice, bob), 1, new_op()));
+	}
+	expect_in_order(blank(kind, LEN));
+}
+
+TEST(bursts, device_injects_give_way_to_sends)
+{
+	inject_or_send(FT_DEVICE);
+	CHECK_EQ(deflected(), COUNT - 1);
+}
+
+TEST(bursts, host_injects_give_way_only_over_tcp)
+{
+	inject_or_send(FT_HOST);
+	CHECK_EQ(deflected(), strstr(ft_provider(), "tcp") ? COUNT - 8 : 0);
+}
+
+/* Any value may be the one by which a tiny copy is seen not to have landed. */
+TEST(bursts, lone_injects_pass_at_once_and_keep_every_value)
+{
+	struct ft_buf *out = blank(FT_DEVICE, 9), *in = blank(FT_HOST, 9);
+
+	open_pair(NULL);
+	introduce(alice, bob);
+	for (int i = 0; i < 2 * 256; i++) {
+		char bytes[9] = {0};
+
+		memset(bytes + i % 9, i / 2, 9 - i % 9);
+		FT_CU(cuMemcpyHtoD((uintptr_t) out->ptr, bytes, sizeof(bytes)));
+		FT_CU(cuCtxSynchronize());
+		POST(fi_tinject(alice->ep, out->ptr, out->len,
+				addr_of(alice, bob), 1));
+		EXPECT_DONE(post_trecv(bob, alice, in, 1));
+		CHECK(!memcmp(in->ptr, bytes, sizeof(bytes)));
+	}
+	CHECK_EQ(deflected(), 0);
 }

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 #include <rdma/fi_errno.h>
 
 #include "gpu/batch.h"
@@ -153,6 +154,81 @@ static bool launch(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
 	return true;
 }
 
+static bool has_signalled(const struct gpupipe_lane *lane, uint32_t ticket)
+{
+	return (int32_t) (atomic_load(lane->signal) - ticket) >= 0;
+}
+
+static struct gpupipe_piece *first_piece(const struct gpupipe_batch *batch)
+{
+	return gpupipe_list_first(&batch->pieces, struct gpupipe_piece, link);
+}
+
+/*
+ * Data reaches the host 1.5 microseconds before the signal behind it. So a
+ * tiny copy goes to a landing that is filled with one value, and is there once
+ * no byte has that value. Until the signal, the landing stays the driver's.
+ */
+static bool may_land(const struct gpupipe_lane *lane,
+		     const struct gpupipe_batch *batch)
+{
+	return lane->landing && may_signal(lane, batch) && batch->count == 1 &&
+	       first_piece(batch)->len <= GPUPIPE_LANDING_BYTES &&
+	       !lane->running_count &&
+	       has_signalled(lane, lane->landing_ticket);
+}
+
+static void start_landing(struct gpupipe_lane *lane,
+			  struct gpupipe_batch *batch)
+{
+	struct gpupipe_piece *piece = first_piece(batch);
+
+	memset(lane->landing, lane->blank, piece->len);
+	lane->landing_ticket = batch->ticket;
+	piece->err = GPUPIPE_CUDA(cuMemcpyDtoHAsync, lane->landing,
+				  (CUdeviceptr) piece->from, piece->len,
+				  lane->stream);
+	batch->lands = !piece->err;
+}
+
+static bool has_landed(const struct gpupipe_lane *lane,
+		       const struct gpupipe_batch *batch)
+{
+	bool landed =
+		!memchr(lane->landing, lane->blank, first_piece(batch)->len);
+
+	atomic_thread_fence(memory_order_acquire);
+	return landed;
+}
+
+static void finish_landing(struct gpupipe_lane *lane,
+			   const struct gpupipe_batch *batch)
+{
+	struct gpupipe_piece *piece = first_piece(batch);
+
+	memcpy(piece->to, lane->landing, piece->len);
+	/* The next message may well hold the same values. */
+	if (!has_landed(lane, batch))
+		lane->blank++;
+}
+
+static bool start_copies(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
+{
+	struct gpupipe_piece *piece;
+	bool launched;
+
+	if (may_land(lane, batch)) {
+		start_landing(lane, batch);
+		return false;
+	}
+	launched = launch(lane, batch);
+	gpupipe_list_foreach(&batch->pieces, piece, link) {
+		if (!launched || !piece->mapped_in)
+			piece->err = copy_singly(lane, piece);
+	}
+	return launched;
+}
+
 static int need_stream(struct gpupipe_lane *lane)
 {
 	CUstream stream;
@@ -169,8 +245,7 @@ static bool is_chunk(const struct gpupipe_lane *lane,
 		     const struct gpupipe_batch *batch)
 {
 	return lane->direction != GPUPIPE_ON_DEVICE &&
-	       gpupipe_list_first(&batch->pieces, struct gpupipe_piece, link)
-			       ->len > 256 * GPUPIPE_KIB;
+	       first_piece(batch)->len > 256 * GPUPIPE_KIB;
 }
 
 static void mark_end(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
@@ -196,8 +271,7 @@ static void mark_end(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
 static bool worth_timing(const struct gpupipe_lane *lane,
 			 const struct gpupipe_batch *batch)
 {
-	const struct gpupipe_piece *piece =
-		gpupipe_list_first(&batch->pieces, struct gpupipe_piece, link);
+	const struct gpupipe_piece *piece = first_piece(batch);
 
 	if (batch->count > 1 || lane->running_count || lane->gpu->device.mps)
 		return false;
@@ -210,10 +284,9 @@ static bool worth_timing(const struct gpupipe_lane *lane,
 bool gpupipe_batch_start(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
 {
 	struct gpupipe_visit visit;
-	struct gpupipe_piece *piece;
 	bool launched = false;
 
-	batch->signals = batch->recorded = batch->timed = false;
+	batch->signals = batch->recorded = batch->timed = batch->lands = false;
 	batch->polls = 0;
 	batch->err = gpupipe_context_enter(&lane->gpu->context, &visit);
 	if (batch->err)
@@ -222,11 +295,7 @@ bool gpupipe_batch_start(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
 	batch->err = need_stream(lane);
 	if (!batch->err) {
 		batch->ticket = ++lane->tickets;
-		launched = launch(lane, batch);
-		gpupipe_list_foreach(&batch->pieces, piece, link) {
-			if (!launched || !piece->mapped_in)
-				piece->err = copy_singly(lane, piece);
-		}
+		launched = start_copies(lane, batch);
 		mark_end(lane, batch);
 		batch->timed =
 			!batch->with_launcher && worth_timing(lane, batch);
@@ -292,7 +361,8 @@ static bool has_finished(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
 {
 	if (!batch->signals)
 		return driver_says_finished(lane, batch);
-	if ((int32_t) (atomic_load(lane->signal) - batch->ticket) >= 0)
+	if (has_signalled(lane, batch->ticket) ||
+	    (batch->lands && has_landed(lane, batch)))
 		return true;
 	if (gpupipe_now() - batch->asked < SIGNAL_PATIENCE)
 		return false;
@@ -309,6 +379,8 @@ bool gpupipe_batch_finished(struct gpupipe_lane *lane,
 		batch->polls++;
 		return false;
 	}
+	if (!batch->err && batch->lands)
+		finish_landing(lane, batch);
 	if (!batch->err && batch->timed)
 		learn_from(lane, batch);
 	return true;

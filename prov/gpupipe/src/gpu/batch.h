@@ -32,6 +32,8 @@ struct gpupipe_batch {
 	bool signals;
 	uint32_t ticket;
 	bool recorded;
+	/* Its one piece goes by way of the lane's landing. */
+	bool lands;
 	int err;
 	uint64_t started;
 	uint64_t asked;

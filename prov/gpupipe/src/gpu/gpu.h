@@ -33,6 +33,10 @@ struct gpupipe_lane {
 	 */
 	_Atomic uint32_t *signal;
 	uint32_t tickets;
+	/* If not NULL, where a tiny copy is watched: see gpu/batch.c. */
+	char *landing;
+	uint32_t landing_ticket;
+	char blank;
 	/* Pieces not yet given to the driver, and batches that were. */
 	struct gpupipe_list queued;
 	struct gpupipe_list running;
@@ -81,7 +85,9 @@ int gpupipe_gpu_get(struct gpupipe_list *gpus,
  * microsecond sooner than by events. It has no copy under way.
  */
 #define GPUPIPE_SIGNAL_STRIDE 64
-#define GPUPIPE_SIGNAL_BYTES ((size_t) GPUPIPE_LANES * GPUPIPE_SIGNAL_STRIDE)
+#define GPUPIPE_LANDING_BYTES 256
+#define GPUPIPE_SIGNAL_BYTES                                                   \
+	((size_t) GPUPIPE_LANES * GPUPIPE_SIGNAL_STRIDE + GPUPIPE_LANDING_BYTES)
 void gpupipe_gpu_use_signals(struct gpupipe_gpu *gpu, char *pinned);
 
 /* Its copies have finished, and its batches are freed. */

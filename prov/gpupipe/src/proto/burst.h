@@ -54,20 +54,27 @@ static inline bool gpupipe_burst_on_socket(const struct gpupipe_peer *peer)
 	       gpupipe_peer_channel(peer)->rail.nic->is_tcp;
 }
 
-/* Small records of a burst share a packet, which leaves at the next poll. */
+/*
+ * Small records of a burst share a packet, which leaves at the next poll or
+ * with what should be the last of them.
+ */
 static inline void gpupipe_burst_flush(const struct gpupipe_request *request,
 				       size_t len, unsigned int burst)
 {
 	struct gpupipe_peer *peer = request->peer;
+	bool more = request->device_send && burst >= GPUPIPE_BURST_DEVICE &&
+		    peer->device_sends != peer->last_burst;
 	bool wait = request->device_send
-			    ? burst >= GPUPIPE_BURST_DEVICE &&
-				      len <= GPUPIPE_BURST_DEVICE_LEN &&
+			    ? more && len <= GPUPIPE_BURST_DEVICE_LEN &&
 				      peer->device_sends > 1
 			    : len < GPUPIPE_BURST_SOCKET_LEN &&
 				      gpupipe_burst_on_socket(peer);
 
 	if (wait || (request->flags & FI_MORE))
 		gpupipe_outbox_flush_full(peer);
+	else if (more && request->lends &&
+		 peer->device_sends < peer->last_burst)
+		gpupipe_outbox_flush_promising(peer);
 	else
 		gpupipe_outbox_flush(peer);
 }

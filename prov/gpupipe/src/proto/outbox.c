@@ -289,9 +289,16 @@ int gpupipe_outbox_send_now(struct gpupipe_peer *peer,
 	return ret;
 }
 
+enum sequel {
+	SEQUEL_NONE,
+	/* The last packet stays open for it. */
+	SEQUEL_AWAITED,
+	SEQUEL_PROMISED,
+};
+
 /* Returns false if the core has refused a packet. */
 static bool flush_queue(struct gpupipe_peer *peer, struct gpupipe_list *queue,
-			bool keep_last)
+			enum sequel sequel)
 {
 	while (!gpupipe_list_empty(queue)) {
 		struct gpupipe_packet *packet =
@@ -299,9 +306,9 @@ static bool flush_queue(struct gpupipe_peer *peer, struct gpupipe_list *queue,
 		int ret;
 
 		if (packet->filling ||
-		    (keep_last && packet->link.next == queue))
+		    (sequel == SEQUEL_AWAITED && packet->link.next == queue))
 			return true;
-		packet->more = keep_last;
+		packet->more = sequel != SEQUEL_NONE;
 		gpupipe_list_remove(&packet->link);
 		ret = post(peer, packet);
 		if (ret) {
@@ -311,22 +318,38 @@ static bool flush_queue(struct gpupipe_peer *peer, struct gpupipe_list *queue,
 			return false;
 		}
 		peer->data_count -= queue == &peer->data;
+		peer->promised = sequel == SEQUEL_PROMISED;
 	}
 	return true;
 }
 
 void gpupipe_outbox_flush(struct gpupipe_peer *peer)
 {
-	if (peer->broken || !flush_queue(peer, &peer->control, false) ||
-	    !flush_queue(peer, &peer->data, false))
+	if (peer->promised && gpupipe_outbox_empty(peer))
+		gpupipe_outbox_control(peer, GPUPIPE_RECORD_NOTHING, NULL, 0,
+				       NULL);
+	peer->promised = false;
+	if (peer->broken || !flush_queue(peer, &peer->control, SEQUEL_NONE) ||
+	    !flush_queue(peer, &peer->data, SEQUEL_NONE))
 		gpupipe_peer_ready(peer);
+}
+
+static void flush_before(struct gpupipe_peer *peer, enum sequel sequel)
+{
+	if (!peer->broken && flush_queue(peer, &peer->control, SEQUEL_NONE))
+		flush_queue(peer, &peer->data, sequel);
 }
 
 void gpupipe_outbox_flush_full(struct gpupipe_peer *peer)
 {
-	if (peer->data_count > 1 && !peer->broken &&
-	    flush_queue(peer, &peer->control, false))
-		flush_queue(peer, &peer->data, true);
+	if (peer->data_count > 1)
+		flush_before(peer, SEQUEL_AWAITED);
+	gpupipe_peer_ready(peer);
+}
+
+void gpupipe_outbox_flush_promising(struct gpupipe_peer *peer)
+{
+	flush_before(peer, SEQUEL_PROMISED);
 	gpupipe_peer_ready(peer);
 }
 

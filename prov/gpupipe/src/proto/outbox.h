@@ -74,6 +74,12 @@ void gpupipe_outbox_flush(struct gpupipe_peer *peer);
 /* The same, but leaves the last packet open for more of a burst. */
 void gpupipe_outbox_flush_full(struct gpupipe_peer *peer);
 
+/*
+ * Sends all, and tells the peer that more of a burst follows. If none has by
+ * the next poll, an empty packet takes that back.
+ */
+void gpupipe_outbox_flush_promising(struct gpupipe_peer *peer);
+
 /* Sends a packet that is on no queue now, or frees it and fails. */
 int gpupipe_outbox_send_now(struct gpupipe_peer *peer,
 			    struct gpupipe_packet *packet);

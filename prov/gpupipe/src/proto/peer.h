@@ -111,6 +111,8 @@ struct gpupipe_peer {
 	unsigned int device_sends;
 	unsigned int burst;
 	unsigned int last_burst;
+	/* Our last packet promised more, and nothing was queued behind it. */
+	bool promised;
 	/* Operations posted since a poll, and which: see proto/burst.h. */
 	unsigned int row;
 	uint32_t row_poll;

@@ -69,6 +69,7 @@ enum gpupipe_path {
 	X(malformed_packets)                                                   \
 	X(mailboxes)                                                           \
 	X(mailbox_packets)                                                     \
+	X(loans)                                                               \
 	X(deflected_injects)
 
 enum gpupipe_fallback {

@@ -67,3 +67,25 @@ int gpupipe_express_send(struct gpupipe_peer *peer,
 		report(peer->transport, port, op);
 	return ret;
 }
+
+bool gpupipe_express_receive(struct gpupipe_request *receive,
+			     const struct gpupipe_arrival *arrival)
+{
+	const struct gpupipe_buffer *buffer = &receive->buffer;
+	struct gpupipe_traffic *received =
+		&arrival->peer->transport->stats.received[GPUPIPE_PATH_EAGER];
+
+	if (arrival->announce || (arrival->record.flags & GPUPIPE_RECORD_ACK) ||
+	    (receive->flags & FI_MULTI_RECV) || buffer->has_device ||
+	    buffer->count != 1 || arrival->len > buffer->len)
+		return false;
+	memcpy(buffer->segments[0].base, arrival->payload, arrival->len);
+	received->messages++;
+	received->bytes += arrival->len;
+	gpupipe_queue_unpost(receive);
+	gpupipe_pair_port(receive, arrival);
+	gpupipe_pair_describe(&receive->result, arrival);
+	gpupipe_request_report(receive);
+	gpupipe_request_put(receive);
+	return true;
+}

@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
 /*
- * The short way for a small host message that ends as the core takes it: it
- * needs no request, and waits on no queue.
+ * The short way for a small host message. A send that ends as the core takes
+ * it needs no request, and neither end waits on a queue.
  */
 
 #ifndef GPUPIPE_PROTO_MSG_EXPRESS_H
 #define GPUPIPE_PROTO_MSG_EXPRESS_H
 
+#include "proto/msg/pair.h"
 #include "proto/outbox.h"
 #include "proto/rma/order.h"
 
@@ -50,5 +51,10 @@ static inline bool gpupipe_express_applies(const struct gpupipe_peer *peer,
 int gpupipe_express_send(struct gpupipe_peer *peer,
 			 const struct gpupipe_port *port,
 			 const struct gpupipe_op *op);
+
+/* Ends a posted receive with an arrival, if that takes no more than a memcpy.
+ */
+bool gpupipe_express_receive(struct gpupipe_request *receive,
+			     const struct gpupipe_arrival *arrival);
 
 #endif

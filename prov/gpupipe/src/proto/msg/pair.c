@@ -3,28 +3,13 @@
 #include "proto/msg/multi.h"
 #include "proto/msg/pair.h"
 
-void gpupipe_pair_describe(struct gpupipe_result *result,
-			   const struct gpupipe_arrival *arrival)
-{
-	result->len = arrival->len;
-	result->tag = arrival->envelope.tag;
-	result->source = arrival->peer->addr;
-	if (arrival->record.flags & GPUPIPE_RECORD_CQ_DATA) {
-		result->flags |= FI_REMOTE_CQ_DATA;
-		result->data = arrival->envelope.data;
-	}
-}
-
 void gpupipe_pair_bind(struct gpupipe_request *receive,
 		       const struct gpupipe_arrival *arrival)
 {
 	struct gpupipe_transport *transport = arrival->peer->transport;
-	const struct gpupipe_port *port =
-		transport->rx[arrival->record.rx_index].port;
 
 	gpupipe_request_bind(receive, arrival->peer);
-	if (port && (port->cq || port->msg_cntr))
-		receive->port = port;
+	gpupipe_pair_port(receive, arrival);
 	receive->traffic = transport->stats.received;
 	receive->moved = gpupipe_min(arrival->len, receive->buffer.len);
 	gpupipe_pair_describe(&receive->result, arrival);

@@ -9,8 +9,28 @@
 #include "proto/xfer/deliver.h"
 
 /* Fills in what a completion says of the message itself. */
-void gpupipe_pair_describe(struct gpupipe_result *result,
-			   const struct gpupipe_arrival *arrival);
+static inline void gpupipe_pair_describe(struct gpupipe_result *result,
+					 const struct gpupipe_arrival *arrival)
+{
+	result->len = arrival->len;
+	result->tag = arrival->envelope.tag;
+	result->source = arrival->peer->addr;
+	if (arrival->record.flags & GPUPIPE_RECORD_CQ_DATA) {
+		result->flags |= FI_REMOTE_CQ_DATA;
+		result->data = arrival->envelope.data;
+	}
+}
+
+/* A receive reports to the context that its message came by. */
+static inline void gpupipe_pair_port(struct gpupipe_request *receive,
+				     const struct gpupipe_arrival *arrival)
+{
+	const struct gpupipe_port *port =
+		arrival->peer->transport->rx[arrival->record.rx_index].port;
+
+	if (port && (port->cq || port->msg_cntr))
+		receive->port = port;
+}
 
 /* Binds a receive that the caller holds to a message, ready for delivery. */
 void gpupipe_pair_bind(struct gpupipe_request *receive,

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "proto/msg/express.h"
 #include "proto/msg/unexpected.h"
-#include "proto/outbox.h"
 
 /* Long enough that a receive which is about to be posted gets there first. */
 #define ABSORB_AFTER GPUPIPE_MSEC
@@ -91,19 +91,15 @@ static struct gpupipe_queue *queue_for(const struct gpupipe_arrival *arrival)
 	return arrival->peer->transport->rx[arrival->record.rx_index].queue;
 }
 
-/* A request that is bound to the arrival, or NULL if none is posted. */
-static int match(const struct gpupipe_arrival *arrival,
-		 struct gpupipe_request **receive)
+static struct gpupipe_request *
+find_posted(const struct gpupipe_arrival *arrival)
 {
 	struct gpupipe_queue *queue = queue_for(arrival);
 
-	*receive = queue ? gpupipe_queue_find_receive(
-				   queue, arrival->record.verb,
-				   arrival->envelope.tag, arrival->peer->addr)
-			 : NULL;
-	return *receive && !(*receive = gpupipe_pair_posted(*receive, arrival))
-		       ? -FI_ENOMEM
-		       : 0;
+	return queue ? gpupipe_queue_find_receive(queue, arrival->record.verb,
+						  arrival->envelope.tag,
+						  arrival->peer->addr)
+		     : NULL;
 }
 
 static void enqueue(struct gpupipe_message *message)
@@ -189,11 +185,15 @@ static int keep(const struct gpupipe_arrival *arrival)
 
 int gpupipe_unexpected_arrive(const struct gpupipe_arrival *arrival)
 {
-	struct gpupipe_request *receive;
-	int ret = match(arrival, &receive);
+	struct gpupipe_request *receive = find_posted(arrival);
 
 	if (!receive)
-		return ret ? ret : keep(arrival);
+		return keep(arrival);
+	if (gpupipe_express_receive(receive, arrival))
+		return 0;
+	receive = gpupipe_pair_posted(receive, arrival);
+	if (!receive)
+		return -FI_ENOMEM;
 	gpupipe_deliver(receive, arrival);
 	gpupipe_request_release(receive);
 	return 0;
@@ -257,9 +257,10 @@ void gpupipe_unexpected_absorb(struct gpupipe_transport *transport)
 
 static bool rematch(struct gpupipe_message *message)
 {
-	struct gpupipe_request *receive;
+	struct gpupipe_request *receive = find_posted(&message->arrival);
 
-	match(&message->arrival, &receive);
+	if (receive)
+		receive = gpupipe_pair_posted(receive, &message->arrival);
 	if (receive)
 		gpupipe_unexpected_take(message, receive);
 	return receive;

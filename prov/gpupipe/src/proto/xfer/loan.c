@@ -66,6 +66,7 @@ static bool lend(struct gpupipe_request *request,
 	request->lends = true;
 	gpupipe_request_await(request);
 	peer->transport->lender = request;
+	peer->transport->stats.loans++;
 	return true;
 }
 
@@ -160,6 +161,7 @@ static void copy_from(struct gpupipe_request *request,
 	request->borrowed = import;
 	request->path = GPUPIPE_PATH_IPC;
 	request->peer->transport->borrower = request;
+	request->peer->transport->stats.loans++;
 	gpupipe_copy_init(&request->copy, copied);
 	gpupipe_copier_add(request->domain->copier, segment->gpu,
 			   &request->copy, segment->base, &span, false);
