@@ -51,8 +51,7 @@ static void first_use(struct gpupipe_transport *transport,
 /* Processes on one GPU take turns at it, which changes what is fastest. */
 static void compare_gpus(struct gpupipe_peer *peer, struct gpupipe_gpu *gpu)
 {
-	if (peer->identity.host != peer->transport->identity.host ||
-	    gpupipe_peer_same_process(peer))
+	if (!gpupipe_peer_same_host(peer) || gpupipe_peer_same_process(peer))
 		return;
 	if (peer->told_gpu != gpu)
 		gpupipe_outbox_control(peer, GPUPIPE_RECORD_GPU,

@@ -163,21 +163,19 @@ static void learn_identity(struct gpupipe_peer *peer,
 	struct gpupipe_transport *transport = peer->transport;
 	const struct gpupipe_settings *settings =
 		gpupipe_settings_of(transport);
-	bool same_host = hello->host == transport->identity.host;
-	bool same_space =
-		same_host && hello->space == transport->identity.space;
 	bool wants_local = (hello->flags & GPUPIPE_HELLO_LOCAL) &&
 			   gpupipe_allows_local(settings);
 
 	peer->instance = hello->instance;
 	peer->identity = (struct gpupipe_identity){hello->host, hello->space,
 						   hello->process, hello->pid};
-	peer->local = same_space && wants_local;
+	peer->local = gpupipe_peer_same_space(peer) && wants_local;
 	peer->wants_mailbox =
 		peer->local && (hello->flags & GPUPIPE_HELLO_MAIL);
-	peer->ipc = same_space && (hello->flags & GPUPIPE_HELLO_IPC) &&
+	peer->ipc = gpupipe_peer_same_space(peer) &&
+		    (hello->flags & GPUPIPE_HELLO_IPC) &&
 		    gpupipe_allows_ipc(settings);
-	if (same_host && !same_space && wants_local)
+	if (wants_local && !peer->local && gpupipe_peer_same_host(peer))
 		gpupipe_fell_back(transport, GPUPIPE_FALLBACK_CONTAINER);
 }
 

@@ -40,10 +40,7 @@ static bool needed(const struct gpupipe_peer *peer)
 
 static bool process_visible(const struct gpupipe_peer *peer)
 {
-	const struct gpupipe_identity *self = &peer->transport->identity;
-
-	return peer->identity.pid && peer->identity.host == self->host &&
-	       peer->identity.space == self->space;
+	return peer->identity.pid && gpupipe_peer_same_space(peer);
 }
 
 /*

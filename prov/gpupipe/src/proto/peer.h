@@ -207,6 +207,18 @@ static inline void gpupipe_peer_break(struct gpupipe_peer *peer, int err)
 	gpupipe_peer_ready(peer);
 }
 
+static inline bool gpupipe_peer_same_host(const struct gpupipe_peer *peer)
+{
+	return peer->identity.host == peer->transport->identity.host;
+}
+
+/* Its process id and its shared memory mean to us what they mean to it. */
+static inline bool gpupipe_peer_same_space(const struct gpupipe_peer *peer)
+{
+	return gpupipe_peer_same_host(peer) &&
+	       peer->identity.space == peer->transport->identity.space;
+}
+
 static inline bool gpupipe_peer_same_process(const struct gpupipe_peer *peer)
 {
 	return peer->identity.process == peer->transport->identity.process;
