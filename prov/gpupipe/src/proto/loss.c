@@ -143,7 +143,6 @@ void gpupipe_loss_settle(struct gpupipe_peer *peer)
 
 	if (peer->departed) {
 		gpupipe_loss_write_off(peer);
-		peer->departed = false;
 	} else if (peer->suspect || peer->dead) {
 		gpupipe_loss_declare_dead(peer, err, fi_strerror(-err));
 	} else {
@@ -157,4 +156,10 @@ void gpupipe_loss_settle(struct gpupipe_peer *peer)
 		gpupipe_outbox_control(peer, GPUPIPE_RECORD_PROBE, NULL, 0,
 				       NULL);
 	}
+}
+
+void gpupipe_loss_resume(struct gpupipe_peer *peer)
+{
+	gpupipe_loss_settle(peer);
+	peer->departed = false;
 }

@@ -34,4 +34,7 @@ void gpupipe_loss_write_off(struct gpupipe_peer *peer);
 /* Acts on a lost packet or a goodbye, before anything more is sent. */
 void gpupipe_loss_settle(struct gpupipe_peer *peer);
 
+/* The same for a new operation, which may be meant for the peer's successor. */
+void gpupipe_loss_resume(struct gpupipe_peer *peer);
+
 #endif

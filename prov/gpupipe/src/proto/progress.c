@@ -82,9 +82,7 @@ static bool poll_rails(struct gpupipe_transport *transport)
 
 static void serve_peer(struct gpupipe_peer *peer)
 {
-	if (peer->broken && peer->departed)
-		gpupipe_loss_write_off(peer);
-	else if (peer->broken)
+	if (peer->broken)
 		gpupipe_loss_settle(peer);
 	gpupipe_chunks_wake(peer->transport, peer->starved);
 	gpupipe_chunks_retry(peer);

@@ -146,7 +146,7 @@ static int admit(struct gpupipe_peer *peer, const struct gpupipe_op *op)
 	if (peer->hopeless)
 		return peer->hopeless;
 	if (peer->departed || peer->broken)
-		gpupipe_loss_settle(peer);
+		gpupipe_loss_resume(peer);
 	if (peer->data_count >= GPUPIPE_OUTBOX_MAX)
 		return -FI_EAGAIN;
 	if (op->verb > GPUPIPE_VERB_TAGGED &&
