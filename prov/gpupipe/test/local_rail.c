@@ -3,8 +3,6 @@
 /* The shared-memory rail between peers on one host. */
 
 #include <dirent.h>
-#include <sched.h>
-#include <sys/mount.h>
 
 #include "harness.h"
 
@@ -99,14 +97,6 @@ TEST(local_rail, order_is_kept_across_the_switch)
 			CHECK(ft_buf_check_at(in, 0, recv->done.len, 1, i));
 		}
 	}
-}
-
-/* Gives this thread, and the ranks that it forks, a /dev/shm of their own. */
-static bool private_shm(const char *options)
-{
-	return !unshare(CLONE_NEWNS) &&
-	       !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) &&
-	       !mount("tmpfs", "/dev/shm", "tmpfs", 0, options);
 }
 
 static void need_private_shm(const char *options)

@@ -258,8 +258,7 @@ TEST(peer_death, an_endpoint_that_closes_fails_what_waits_on_it)
 
 TEST(peer_death, a_send_to_an_address_where_nobody_listens_ends)
 {
-	if (!strstr(ft_provider(), "tcp") && !strstr(ft_provider(), "shm"))
-		cr_skip_test("this core cannot tell nobody from a busy peer");
+	need_refusals();
 	open_pair(NULL);
 	close_node(bob);
 	EXPECT_END(post_tsend(alice, bob, blank(FT_HOST, LARGE), 1), ANY_ERROR);
@@ -269,6 +268,74 @@ static void progress_for(double seconds)
 {
 	for (double end = ft_now() + seconds; ft_now() < end; usleep(2000))
 		progress();
+}
+
+/* Alice's next look at her peers comes before she next reads a packet. */
+TEST(peer_death, a_last_message_outlives_its_sender)
+{
+	struct ft_buf *in;
+	struct op *recv = NULL;
+
+	open_local_ranks();
+	in = blank(FT_HOST, SMALL);
+	if (!ranks.rank) {
+		recv = post_trecv(alice, bob, in, 1);
+		progress_for(0.8);
+	}
+	ranks.progress = NULL;
+	barrier();
+	if (ranks.rank)
+		EXPECT_DONE(
+			post_tsend(bob, alice, filled(FT_HOST, SMALL, 1), 1));
+	barrier();
+	while (ranks.rank)
+		pause();
+
+	ft_ranks_kill(&ranks, 1);
+	usleep(300000);
+	EXPECT_DONE(recv);
+	CHECK(ft_buf_check(in, SMALL, 1));
+}
+
+/* The victim has heard of alice's shared memory, but she not yet of his. */
+TEST(peer_death, one_that_closes_just_after_first_contact_does_no_harm)
+{
+	struct node *victim;
+
+	allow_same_node();
+	fork_ranks(3);
+	open_ranks(NULL);
+	victim = node_of_rank(VICTIM);
+	ranks.progress = NULL;
+	TRANSFER(victim, alice, .len = 1);
+	barrier();
+	if (ranks.rank == VICTIM) {
+		settle();
+		close_node(victim);
+	}
+	barrier();
+	introduce(alice, bob);
+}
+
+TEST(peer_death, one_that_closes_before_we_ever_poll_does_no_harm)
+{
+	struct node *victim;
+
+	allow_same_node();
+	fork_ranks(3);
+	open_ranks(NULL);
+	victim = node_of_rank(VICTIM);
+	ranks.progress = NULL;
+	if (ranks.rank == 0)
+		addr_of(alice, victim);
+	barrier();
+	if (ranks.rank == VICTIM) {
+		post_tsend(victim, alice, blank(FT_HOST, SMALL), 1);
+		settle();
+		close_node(victim);
+	}
+	barrier();
+	introduce(alice, bob);
 }
 
 TEST(peer_death, silence_counts_only_past_the_peer_timeout)

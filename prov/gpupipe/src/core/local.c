@@ -31,19 +31,25 @@ static size_t space_prefix(char *name, size_t size)
 				 self.space);
 }
 
-void gpupipe_local_sweep(void)
+bool gpupipe_local_orphaned(const char *segment)
 {
 	char prefix[SEGMENT_NAME_MAX];
 	size_t len = space_prefix(prefix, sizeof(prefix));
+
+	return !strncmp(segment, prefix, len) &&
+	       gpupipe_process_gone(
+		       (uint32_t) strtoul(segment + len, NULL, 10));
+}
+
+void gpupipe_local_sweep(void)
+{
 	DIR *dir = opendir(SHM_DIR);
 	const struct dirent *entry;
 
 	if (!dir)
 		return;
 	while ((entry = readdir(dir))) {
-		if (!strncmp(entry->d_name, prefix, len) &&
-		    gpupipe_process_gone(
-			    (uint32_t) strtoul(entry->d_name + len, NULL, 10)))
+		if (gpupipe_local_orphaned(entry->d_name))
 			unlinkat(dirfd(dir), entry->d_name, 0);
 	}
 	closedir(dir);

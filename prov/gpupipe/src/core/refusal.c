@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "core/local.h"
 #include "core/refusal.h"
 
 /* A round trip within a cluster. With no answer by then, we learn nothing. */
@@ -36,12 +37,15 @@ static bool port_is_closed(const void *name, size_t len)
 	return err == ECONNREFUSED;
 }
 
-static bool segment_is_missing(const char *name, size_t len)
+/* A process that is killed leaves its segment behind. */
+static bool segment_is_unused(const char *name, size_t len)
 {
 	int fd;
 
 	if (!memchr(name, 0, len))
 		return false;
+	if (gpupipe_local_orphaned(gpupipe_shm_segment(name)))
+		return true;
 	fd = shm_open(gpupipe_shm_segment(name), O_RDONLY, 0);
 	if (fd >= 0)
 		close(fd);
@@ -52,6 +56,6 @@ bool gpupipe_core_nobody_listens(const struct gpupipe_nic *nic,
 				 const void *name, size_t len)
 {
 	if (nic->is_shm)
-		return segment_is_missing(name, len);
+		return segment_is_unused(name, len);
 	return nic->is_tcp && port_is_closed(name, len);
 }

@@ -2,7 +2,7 @@
 
 /*
  * The address vector: the core's addresses, under dense indexes. It never
- * touches the core, which learns of a peer at first contact.
+ * touches the core, which as a rule learns of a peer at first contact.
  */
 
 #ifndef GPUPIPE_PROTO_AV_H

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "core/local.h"
+#include "proto/av.h"
 #include "proto/linger.h"
 #include "proto/link.h"
 #include "proto/loss.h"
@@ -75,6 +77,23 @@ int gpupipe_transport_open(struct gpupipe_domain *domain,
 	return ret;
 }
 
+/* If this fails, first contact tries again, and reports it. */
+static void map_before_contact(struct gpupipe_transport *transport,
+			       fi_addr_t addr)
+{
+	struct gpupipe_peer *peer;
+	fi_addr_t core_addr;
+	const void *name;
+	size_t len;
+
+	if (!gpupipe_local_must_map_first(transport->domain->nic))
+		return;
+	name = gpupipe_av_lookup(transport->av, addr, &len);
+	if (name && gpupipe_local_reachable(name, len) &&
+	    !gpupipe_peer_get(transport, addr, &peer))
+		gpupipe_peer_route(peer, 0, 0, &core_addr);
+}
+
 int gpupipe_transport_enable(struct gpupipe_transport *transport,
 			     struct gpupipe_av *av)
 {
@@ -85,6 +104,8 @@ int gpupipe_transport_enable(struct gpupipe_transport *transport,
 	transport->av = av;
 	gpupipe_list_append(&transport->domain->transports, &transport->link);
 	gpupipe_report_start(transport);
+	for (fi_addr_t addr = 0; addr < av->end; addr++)
+		map_before_contact(transport, addr);
 	return 0;
 }
 
@@ -207,6 +228,7 @@ void gpupipe_transport_address_added(struct gpupipe_transport *transport,
 		gpupipe_unexpected_readdress(peer, addr);
 		gpupipe_sleep_disturb(transport->domain);
 	}
+	map_before_contact(transport, addr);
 }
 
 void gpupipe_transport_address_removed(struct gpupipe_transport *transport,

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
+#include <sched.h>
+#include <sys/mount.h>
+
 #include "harness.h"
 
 /* A test may wait this many times FT_TIMEOUT in all, even inside one call. */
@@ -35,10 +38,32 @@ void allow_same_node(void)
 	ft_setting("RAILS", NULL);
 }
 
+bool private_shm(const char *options)
+{
+	return !unshare(CLONE_NEWNS) &&
+	       !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) &&
+	       !mount("tmpfs", "/dev/shm", "tmpfs", 0, options);
+}
+
 void need_huge(void)
 {
 	if (!ft_env("FT_HUGE", NULL))
 		cr_skip_test("set FT_HUGE=1 to move gigabytes");
+}
+
+void need_slow(void)
+{
+	if (!ft_env("FT_SLOW", NULL))
+		cr_skip_test("set FT_SLOW=1, as root, to wait many seconds");
+}
+
+void need_refusals(void)
+{
+	const char *provider = ft_provider();
+
+	if (!strstr(provider, "tcp") && !strstr(provider, "shm") &&
+	    !strstr(provider, "verbs"))
+		cr_skip_test("this core cannot tell nobody from a busy peer");
 }
 
 uint64_t test_seed(void)

@@ -53,8 +53,17 @@ void extend_time_limit(void);
 /* Lets nodes that are opened later find out that they share this host. */
 void allow_same_node(void);
 
+/* Gives this thread, and the ranks that it forks, a /dev/shm of their own. */
+bool private_shm(const char *options);
+
 /* Skips the test unless FT_HUGE is set. */
 void need_huge(void);
+
+/* Skips the test unless FT_SLOW is set. */
+void need_slow(void);
+
+/* Skips the test if the core is alike for a busy peer and for nobody. */
+void need_refusals(void);
 
 /* $FT_SEED, or 1. */
 uint64_t test_seed(void);

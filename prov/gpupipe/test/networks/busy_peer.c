@@ -5,9 +5,6 @@
  * for one that is dead. Telling them apart takes many seconds.
  */
 
-#include <sched.h>
-#include <sys/mount.h>
-
 #include "core.h"
 
 #define BURST 1000
@@ -17,13 +14,9 @@
 /* With a /dev/shm of his own, bob is not a process that alice can watch. */
 static void open_distant_ranks(void)
 {
-	if (!ft_env("FT_SLOW", NULL))
-		cr_skip_test("set FT_SLOW=1, as root, to wait many seconds");
-	if (fork_ranks(2)) {
-		CHECK_OK(unshare(CLONE_NEWNS));
-		CHECK_OK(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
-		CHECK_OK(mount("tmpfs", "/dev/shm", "tmpfs", 0, NULL));
-	}
+	need_slow();
+	if (fork_ranks(2))
+		CHECK(private_shm(NULL));
 	open_ranks(NULL);
 	introduce(alice, bob);
 	barrier();
@@ -79,5 +72,60 @@ TEST(busy_peer, one_that_is_killed_after_a_burst_is_noticed)
 	ft_ranks_kill(&ranks, 1);
 	start = ft_now();
 	EXPECT_END(send, ANY_ERROR);
+	CHECK_LE(ft_now() - start, NOTICE_SECONDS);
+}
+
+TEST(busy_peer, one_that_is_killed_with_a_burst_unread_is_noticed)
+{
+	struct ft_buf *out;
+	struct op *send;
+	double start;
+
+	need_refusals();
+	open_distant_ranks();
+	while (ranks.rank)
+		pause();
+
+	send = post_tsend(alice, bob, blank(FT_HOST, LARGE), 2);
+	out = blank(FT_HOST, SMALL);
+	for (int i = 0; i < BURST; i++)
+		post_tsend(alice, bob, out, 1);
+	settle();
+	ft_ranks_kill(&ranks, 1);
+	start = ft_now();
+	EXPECT_END(send, ANY_ERROR);
+	CHECK_LE(ft_now() - start, NOTICE_SECONDS);
+}
+
+TEST(busy_peer, one_that_sleeps_before_any_contact_survives)
+{
+	need_slow();
+	fork_ranks(2);
+	open_ranks(NULL);
+	if (ranks.rank)
+		sleep(NAP_SECONDS);
+	TRANSFER(alice, bob, FT_HOST, FT_HOST, LARGE);
+}
+
+TEST(busy_peer, one_that_is_killed_before_any_contact_is_noticed)
+{
+	struct op *send, *recv;
+	double start;
+
+	need_slow();
+	need_refusals();
+	/* Another job would clear up the segment that bob leaves. */
+	CHECK(private_shm(NULL));
+	fork_ranks(2);
+	open_ranks(NULL);
+	while (ranks.rank)
+		pause();
+
+	ft_ranks_kill(&ranks, 1);
+	start = ft_now();
+	recv = post_trecv(alice, bob, blank(FT_HOST, SMALL), 1);
+	send = post_tsend(alice, bob, blank(FT_HOST, LARGE), 1);
+	EXPECT_END(send, FI_EHOSTUNREACH);
+	EXPECT_END(recv, FI_EHOSTUNREACH);
 	CHECK_LE(ft_now() - start, NOTICE_SECONDS);
 }
