@@ -61,7 +61,7 @@ static struct fi_info *make_hints(const struct gpupipe_core_query *query,
 	if (!hints)
 		return NULL;
 
-	hints->caps = FI_MSG | FI_TAGGED | caps;
+	hints->caps = FI_MSG | (query->connected ? 0 : FI_TAGGED) | caps;
 	/* 1.17's shm does not list the one kind of peer that it has. */
 	if (!strcasecmp(stack, "shm"))
 		hints->caps &= ~FI_LOCAL_COMM;
@@ -69,7 +69,7 @@ static struct fi_info *make_hints(const struct gpupipe_core_query *query,
 	hints->addr_format = query->addr_format;
 	hints->src_addrlen = query->src_addrlen;
 	hints->dest_addrlen = query->dest_addrlen;
-	hints->ep_attr->type = FI_EP_RDM;
+	hints->ep_attr->type = query->connected ? FI_EP_MSG : FI_EP_RDM;
 	hints->domain_attr->threading = FI_THREAD_DOMAIN;
 	hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
 	hints->domain_attr->mr_mode = ACCEPTED_MR_MODE;
@@ -227,5 +227,31 @@ int gpupipe_core_info(const struct fi_info *ours, uint64_t caps,
 		}
 	}
 	*core = info;
+	return 0;
+}
+
+int gpupipe_core_connector(const struct fi_info *core, const void *dest,
+			   size_t len, struct fi_info **connector)
+{
+	struct gpupipe_core_query query = {
+		.name = "verbs",
+		.fabric_name = core->fabric_attr->name,
+		.domain_name = core->domain_attr->name,
+		.connected = true,
+		.addr_format = core->addr_format,
+	};
+	struct fi_info *info;
+	int ret = ask(&query, query.name, 0, &info);
+
+	if (ret)
+		return ret;
+
+	/* In the hints, it would let the routing table pick another NIC. */
+	info->dest_addrlen = len;
+	if (!copy_bytes(&info->dest_addr, dest, len)) {
+		fi_freeinfo(info);
+		return -FI_ENOMEM;
+	}
+	*connector = info;
 	return 0;
 }

@@ -24,6 +24,8 @@ struct gpupipe_core_query {
 	const char *domain_name;
 	/* Wanted beyond FI_MSG, FI_TAGGED and, if the core has it, FI_RMA. */
 	uint64_t caps;
+	/* Asks for FI_EP_MSG instead, which has no tags. */
+	bool connected;
 	uint32_t addr_format;
 	const void *src_addr;
 	size_t src_addrlen;
@@ -50,6 +52,10 @@ int gpupipe_core_find(const struct gpupipe_core_query *query,
  */
 int gpupipe_core_info(const struct fi_info *ours, uint64_t caps,
 		      struct fi_info **core);
+
+/* Gives a connected endpoint of verbs, from a core's NIC to this address. */
+int gpupipe_core_connector(const struct fi_info *core, const void *dest,
+			   size_t len, struct fi_info **connector);
 
 /*
  * Strips our own name from the first len bytes of a provider name, leaving

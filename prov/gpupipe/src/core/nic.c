@@ -78,6 +78,7 @@ static void learn_terms(struct gpupipe_nic *nic)
 
 	nic->is_shm = core_is(info, "shm");
 	nic->is_tcp = core_is(info, "tcp") || core_is(info, "net");
+	nic->is_verbs = core_is(info, "verbs");
 	nic->does_dma = !nic->is_shm && !nic->is_tcp &&
 			!core_is(info, "sockets") && !core_is(info, "udp");
 	nic->has_rma = info->caps & FI_RMA;

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <math.h>
 
+#include "core/inquiry.h"
 #include "core/refusal.h"
 #include "proto/link.h"
 #include "proto/liveness.h"
@@ -22,6 +23,7 @@
 /* rxm posts 128 buffers for a connection, and tells of them 64 at a time. */
 #define SURE_CREDITS 56
 #define RARE_PROBE_TICKS (12 * TICKS_PER_SECOND)
+#define INQUIRY_TICKS (2 * TICKS_PER_SECOND)
 #define GAP_TICKS (15 * TICKS_PER_SECOND)
 
 static bool blocked(const struct gpupipe_peer *peer)
@@ -121,6 +123,51 @@ static void probe(struct gpupipe_peer *peer)
 		packet->greets = true;
 }
 
+/*
+ * For a peer that probes cannot reach. One that is only busy will have every
+ * inquiry to turn down, so they grow rarer.
+ */
+static void inquire(struct gpupipe_peer *peer)
+{
+	struct gpupipe_transport *transport = peer->transport;
+	const struct gpupipe_nic *nic = gpupipe_peer_channel(peer)->rail.nic;
+
+	if (peer->silent_ticks < REFUSED_TICKS) {
+		peer->inquired_ticks = 0;
+		return;
+	}
+	if (!nic->is_verbs || transport->inquired ||
+	    peer->silent_ticks / 2 < peer->inquired_ticks ||
+	    (!peer->refused && probe_interval(peer)))
+		return;
+	peer->inquired_ticks = peer->silent_ticks;
+	transport->inquiry_ticks = 0;
+	if (!gpupipe_inquiry_open(nic, peer->name, peer->name_len,
+				  &transport->inquiry))
+		transport->inquired = peer;
+}
+
+void gpupipe_liveness_cleanup(struct gpupipe_transport *transport)
+{
+	if (transport->inquired)
+		gpupipe_inquiry_close(transport->inquiry);
+	transport->inquired = NULL;
+}
+
+/* If the peer has spoken meanwhile, the answer was about an earlier one. */
+static void hear_inquiry(struct gpupipe_transport *transport)
+{
+	struct gpupipe_peer *peer = transport->inquired;
+	int ret = gpupipe_inquiry_poll(transport->inquiry);
+
+	if (ret == -FI_EAGAIN && ++transport->inquiry_ticks < INQUIRY_TICKS)
+		return;
+	gpupipe_liveness_cleanup(transport);
+	if (ret == -FI_ECONNREFUSED && peer->silent_ticks >= REFUSED_TICKS)
+		gpupipe_loss_declare_dead(peer, -FI_EHOSTUNREACH,
+					  "nobody listens at its address");
+}
+
 /* Its goodbye may have found our queue full, so we look for its segment too. */
 static bool local_peer_gone(const struct gpupipe_peer *peer)
 {
@@ -192,6 +239,7 @@ static void check(struct gpupipe_peer *peer)
 			gpupipe_chunks_give_up(peer);
 		check_gap(peer);
 		probe(peer);
+		inquire(peer);
 	}
 }
 
@@ -199,6 +247,8 @@ void gpupipe_liveness_tick(struct gpupipe_transport *transport)
 {
 	struct gpupipe_list watched;
 
+	if (transport->inquired)
+		hear_inquiry(transport);
 	gpupipe_list_init(&watched);
 	gpupipe_list_splice(&watched, &transport->watched);
 	while (!gpupipe_list_empty(&watched)) {

@@ -12,4 +12,6 @@
 /* Runs once in each tick in which the consumer makes progress. */
 void gpupipe_liveness_tick(struct gpupipe_transport *transport);
 
+void gpupipe_liveness_cleanup(struct gpupipe_transport *transport);
+
 #endif

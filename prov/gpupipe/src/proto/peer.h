@@ -131,6 +131,8 @@ struct gpupipe_peer {
 	unsigned int refused_ticks;
 	unsigned int blocked_ticks;
 	unsigned int gap_ticks;
+	/* How long it had been silent when we last asked its host. */
+	unsigned int inquired_ticks;
 	/* Receive buffers of its core that our packets may fill, and its ours.
 	 */
 	unsigned int credits_spent;

@@ -73,6 +73,10 @@ struct gpupipe_transport {
 	size_t held_bytes;
 	/* When peers that the core keeps refusing were last tried. */
 	uint64_t last_retry;
+	/* The peer whose host we are asking about it, and for how long. */
+	struct gpupipe_peer *inquired;
+	struct gpupipe_inquiry *inquiry;
+	unsigned int inquiry_ticks;
 
 	struct gpupipe_rx_context rx[GPUPIPE_OP_RX_MAX];
 	/* Messages for contexts that have no queue yet. */

@@ -6,6 +6,7 @@
 #include "proto/av.h"
 #include "proto/linger.h"
 #include "proto/link.h"
+#include "proto/liveness.h"
 #include "proto/loss.h"
 #include "proto/mail.h"
 #include "proto/msg/multi.h"
@@ -165,6 +166,7 @@ void gpupipe_transport_close(struct gpupipe_transport *transport)
 	if (transport->av)
 		gpupipe_report_end(transport);
 
+	gpupipe_liveness_cleanup(transport);
 	gpupipe_exports_cleanup(&transport->exports);
 	gpupipe_regcache_cleanup(&transport->regcache);
 	for (int i = 0; i < GPUPIPE_RESERVES; i++)
