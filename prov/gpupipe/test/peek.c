@@ -211,3 +211,78 @@ TEST(peek, a_loop_that_never_finds_its_cq_empty_makes_progress)
 		CHECK(ft_now() < deadline);
 	}
 }
+
+#define OTHER_TAG 0x52
+
+/* Bob polls nothing meanwhile, so he finds both at once. */
+static void send_two(uint64_t first, uint64_t second)
+{
+	bob->paused = true;
+	post_tsend(alice, bob, filled(FT_HOST, 8, 1), first);
+	post_tsend(alice, bob, filled(FT_HOST, 8, 2), second);
+	settle();
+	bob->paused = false;
+}
+
+static struct op *receive_other(void)
+{
+	return post_trecv(bob, alice, filled(FT_HOST, 8, 0), OTHER_TAG);
+}
+
+/* Unlike the harness, and like an MPI, it polls no further than this op. */
+static struct fi_cq_err_entry read_up_to(const struct op *op)
+{
+	struct fi_cq_err_entry entry = {0};
+	double deadline = ft_deadline();
+
+	while (entry.op_context != op) {
+		if (fi_cq_read(bob->ft.cq, &entry, 1) == -FI_EAVAIL)
+			CHECK_EQ(fi_cq_readerr(bob->ft.cq, &entry, 0), 1);
+		CHECK(ft_now() < deadline);
+	}
+	return entry;
+}
+
+TEST(peek, any_source_does_not_see_past_a_receive_that_has_just_ended)
+{
+	struct op *receive;
+
+	open_pair(NULL);
+	introduce(alice, bob);
+	receive = receive_other();
+	send_two(OTHER_TAG, TAG);
+	CHECK_EQ(read_up_to(receive).err, 0);
+	CHECK(!peek_finds());
+	AWAIT(peek_finds());
+}
+
+TEST(peek, any_source_sees_what_came_before_the_last_receive)
+{
+	struct op *receive;
+
+	open_pair(NULL);
+	introduce(alice, bob);
+	receive = receive_other();
+	send_two(TAG, OTHER_TAG);
+	CHECK_EQ(read_up_to(receive).err, 0);
+	CHECK(peek_finds());
+	EXPECT_DONE(peek(NULL, FI_DISCARD));
+
+	send_two(TAG, OTHER_TAG);
+	await_unexpected(bob, OTHER_TAG);
+	CHECK_EQ(read_up_to(receive_other()).err, 0);
+	CHECK(peek_finds());
+}
+
+TEST(peek, any_source_sees_what_a_directed_peek_has_seen)
+{
+	double deadline = ft_deadline();
+
+	open_pair(NULL);
+	introduce(alice, bob);
+	receive_other();
+	send_two(OTHER_TAG, TAG);
+	while (read_up_to(peek(alice, 0)).err)
+		CHECK(ft_now() < deadline);
+	CHECK(peek_finds());
+}

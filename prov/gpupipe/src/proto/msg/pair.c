@@ -25,6 +25,7 @@ gpupipe_pair_posted(struct gpupipe_request *posted,
 {
 	struct gpupipe_request *receive = posted;
 
+	gpupipe_queue_count_match(posted->receive.queue);
 	if (!(posted->flags & FI_MULTI_RECV)) {
 		gpupipe_queue_unpost(posted);
 	} else if (!(receive = gpupipe_multi_carve(posted, arrival->len))) {

@@ -17,6 +17,10 @@ struct gpupipe_queue {
 	struct gpupipe_list receives;
 	/* Messages that a peek has set aside. */
 	struct gpupipe_list claimed;
+	/* Receives that have been matched, and the domain's time at the last.
+	 */
+	uint64_t matches;
+	uint64_t matched_at;
 
 	size_t min_multi_recv;
 	/* Multi-receive buffers that have not been handed back. */
@@ -43,6 +47,12 @@ gpupipe_queue_find_receive(struct gpupipe_queue *queue, enum gpupipe_verb verb,
 	return posted ? gpupipe_container(posted, struct gpupipe_request,
 					  receive.posted)
 		      : NULL;
+}
+
+static inline void gpupipe_queue_count_match(struct gpupipe_queue *queue)
+{
+	queue->matches++;
+	queue->matched_at = queue->domain->now;
 }
 
 /* Ends the receives that are posted for one peer alone, or merely lets go of

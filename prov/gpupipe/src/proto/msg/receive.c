@@ -90,17 +90,17 @@ static int receive_message(struct gpupipe_queue *queue,
 
 	if (ret)
 		return ret;
+	gpupipe_queue_count_match(queue);
 	gpupipe_pair_bind(receive, &message->arrival);
 	take(message, receive);
 	return 0;
 }
 
-static int peek(struct gpupipe_queue *queue, const struct gpupipe_port *port,
-		const struct gpupipe_op *op)
+static int answer_peek(struct gpupipe_queue *queue,
+		       const struct gpupipe_port *port,
+		       const struct gpupipe_op *op,
+		       struct gpupipe_message *message)
 {
-	struct gpupipe_pattern pattern = pattern_of(op);
-	struct gpupipe_message *message =
-		find_message(&queue->matchers[op->verb], &pattern);
 	struct gpupipe_result result = {.context = op->context,
 					.flags = result_flags(op),
 					.tag = op->tag,
@@ -122,6 +122,42 @@ static int peek(struct gpupipe_queue *queue, const struct gpupipe_port *port,
 	else if (port->cq)
 		gpupipe_cq_push(port->cq, &result);
 	return 0;
+}
+
+/*
+ * Right after a receive, a plain peek for any source does not see past that
+ * receive's message, as if we had stopped reading there. MPICH depends on this
+ * in MPI_Dist_graph_create: it takes the size that the peek reports for that of
+ * a message to itself, which it only notices after the peek.
+ */
+static bool stops_at_last_match(const struct gpupipe_queue *queue,
+				const struct gpupipe_op *op)
+{
+	return queue->matched_at == queue->domain->now &&
+	       op->addr == FI_ADDR_UNSPEC &&
+	       !(op->flags & (FI_CLAIM | FI_DISCARD));
+}
+
+/* It makes progress, since its answer fills a CQ, which then polls nothing. */
+static int peek(struct gpupipe_queue *queue, const struct gpupipe_port *port,
+		const struct gpupipe_op *op)
+{
+	struct gpupipe_pattern pattern = pattern_of(op);
+	bool stops = stops_at_last_match(queue, op);
+	struct gpupipe_message *message;
+	int ret;
+
+	if (!stops)
+		gpupipe_domain_progress(queue->domain);
+	message = find_message(&queue->matchers[op->verb], &pattern);
+	if (stops && message && message->matches_before == queue->matches)
+		message = NULL;
+	/* What one peek has seen, the next must see too. */
+	queue->matched_at = 0;
+	ret = answer_peek(queue, port, op, message);
+	if (stops)
+		gpupipe_domain_progress(queue->domain);
+	return ret;
 }
 
 static int claim(struct gpupipe_queue *queue, const struct gpupipe_port *port,
@@ -197,8 +233,6 @@ ssize_t gpupipe_post_receive(struct gpupipe_queue *queue,
 	int ret = 0;
 
 	if (op->flags & FI_PEEK) {
-		/* Its answer fills the CQ, whose reader then polls nothing. */
-		gpupipe_domain_progress(queue->domain);
 		ret = peek(queue, port, op);
 	} else if (op->flags & FI_CLAIM) {
 		ret = claim(queue, port, op);

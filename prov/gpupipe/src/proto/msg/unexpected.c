@@ -111,6 +111,7 @@ static void enqueue(struct gpupipe_message *message)
 				    &message->waiting.link);
 		return;
 	}
+	message->matches_before = queue->matches;
 	message->matcher = &queue->matchers[message->arrival.record.verb];
 	gpupipe_matcher_add(message->matcher, &message->waiting);
 }

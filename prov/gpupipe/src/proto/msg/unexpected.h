@@ -23,6 +23,8 @@ struct gpupipe_message {
 	size_t cost;
 	bool pooled;
 	void *claim;
+	/* Its queue's count of matches when it came. */
+	uint64_t matches_before;
 
 	struct gpupipe_list absorb_link;
 	uint64_t since;
