@@ -131,8 +131,7 @@ static int take_peer_record(struct gpupipe_peer *peer, unsigned int type,
 		peer->throttles = type == GPUPIPE_RECORD_THROTTLE;
 		break;
 	case GPUPIPE_RECORD_PROBE:
-		if (gpupipe_list_empty(&peer->control) &&
-		    !peer->transport->closing)
+		if (gpupipe_list_empty(&peer->control) && !peer->said_goodbye)
 			gpupipe_outbox_control(peer, GPUPIPE_RECORD_NOTHING,
 					       NULL, 0, NULL);
 		break;
