@@ -390,9 +390,9 @@ static struct op *stall_bob_as_he_sends(const struct ft_buf *in)
 	return send;
 }
 
-TEST(peer_death, late_data_misses_a_buffer_that_was_handed_back)
+static void wake_bob_after_handing_back(enum ft_mem mem)
 {
-	struct ft_buf *in = blank(FT_HOST, LEN);
+	struct ft_buf *in = blank(mem, LEN);
 	struct op *send;
 
 	/* Other cores serve reads for a stalled process, or play one that does.
@@ -400,12 +400,26 @@ TEST(peer_death, late_data_misses_a_buffer_that_was_handed_back)
 	if (!strstr(ft_provider(), "tcp"))
 		ft_setting("PROTOCOL", "write");
 	open_impatient_pair();
+	TRANSFER(bob, alice, FT_HOST, mem, LEN);
 	send = stall_bob_as_he_sends(in);
 	ft_buf_blank(in);
 	bob->paused = false;
 	AWAIT(send->count);
 	settle();
 	CHECK(ft_buf_check(in, 0, 0));
+}
+
+TEST(peer_death, late_data_misses_a_buffer_that_was_handed_back)
+{
+	wake_bob_after_handing_back(FT_HOST);
+}
+
+/* Its registration is cached, so the key outlives the transfer. */
+TEST(core_failures, late_data_misses_device_memory_that_was_handed_back)
+{
+	use_strict("gpudirect");
+	need_simulator()->set(SIMGPU_WRITE_ORDERING, 100);
+	wake_bob_after_handing_back(FT_DEVICE);
 }
 
 TEST(peer_death, late_data_misses_the_staging_of_other_transfers)
@@ -510,7 +524,10 @@ TEST(stalled_peers, a_mapped_receive_fails_once_its_sender_has_closed)
 		   ANY_ERROR);
 }
 
-/* More than the socket holds is under way, so a write is cut in the middle. */
+/*
+ * More than a socket holds is granted, so a write is cut in the middle, but not
+ * the whole message, which a NIC would finish while bob is paused.
+ */
 TEST(peer_death, a_sender_that_closes_in_mid_write)
 {
 	struct ft_buf *out = filled(FT_DEVICE, 64 * FT_MIB, 1);
@@ -519,7 +536,7 @@ TEST(peer_death, a_sender_that_closes_in_mid_write)
 	ft_setting("PROTOCOL", "write");
 	ft_setting("STAGING_SIZE", "256M");
 	ft_setting("CHUNK_SIZE", "32M");
-	ft_setting("INFLIGHT", "16");
+	ft_setting("INFLIGHT", "6");
 	open_pair(NULL);
 	introduce(alice, bob);
 	recv = post_trecv(bob, alice, blank(FT_HOST, out->len), 1);

@@ -141,14 +141,13 @@ static inline bool gpupipe_allows_ipc(const struct gpupipe_settings *settings)
 }
 
 /*
- * A core in software finishes what it has begun, even with a closed key, and
- * a peer that has timed out may yet give it the chance.
+ * A peer that has timed out may wake and use its keys. A cached key outlives
+ * its transfer, and a core in software finishes what it has begun even without.
  */
 static inline bool
 gpupipe_may_lend_buffers(const struct gpupipe_transport *transport)
 {
-	return transport->domain->nic->does_dma ||
-	       gpupipe_settings_of(transport)->peer_timeout == 0;
+	return gpupipe_settings_of(transport)->peer_timeout == 0;
 }
 
 static inline void gpupipe_fell_back(struct gpupipe_transport *transport,

@@ -129,5 +129,5 @@ TEST(core_failures, a_chunk_that_comes_too_late_is_never_delivered)
 	CHECK_EQ(strict()->count(STRICT_TSEND), 1);
 
 	for (int i = 0; i < 4200; i++)
-		TRANSFER(alice, bob, FT_HOST, FT_HOST, len, PATH_WRITE);
+		TRANSFER(alice, bob, FT_HOST, FT_HOST, len, PATH_PIPELINE);
 }

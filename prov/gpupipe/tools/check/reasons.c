@@ -44,8 +44,7 @@ static const char *obstacle(const struct findings *findings, enum scope scope,
 {
 	if (route->fell_back)
 		return "after a fallback";
-	if (findings->settings.peer_timeout > 0 && scope == BETWEEN_HOSTS &&
-	    !core_does_peer_dma(findings->nic->core))
+	if (findings->settings.peer_timeout > 0 && scope == BETWEEN_HOSTS)
 		return "PEER_TIMEOUT is set";
 	if (is_path(route, "direct") || is_path(route, "ipc") ||
 	    findings->settings.protocol != GPUPIPE_PROTOCOL_AUTO ||
