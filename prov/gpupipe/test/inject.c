@@ -131,3 +131,26 @@ TEST(inject, what_was_injected_survives_the_senders_close)
 		CHECK(ft_buf_check(buf, SMALL, i));
 	}
 }
+
+/* Alice's send stands for any packet of ours, such as a late answer. */
+TEST(inject, a_packet_for_a_sender_that_closes_loses_nothing)
+{
+	int rank = fork_ranks(2);
+	struct ft_buf *buf = filled(FT_HOST, 8, 1);
+
+	open_ranks(NULL);
+	introduce(alice, bob);
+	ranks.progress = NULL;
+	barrier();
+	if (rank == 1) {
+		POST(fi_tinject(bob->ep, buf->ptr, buf->len,
+				addr_of(bob, alice), TAG));
+		close_node(bob);
+		return;
+	}
+	usleep(300 * 1000);
+	fi_tinject(alice->ep, NULL, 0, addr_of(alice, bob), TAG);
+	buf = blank(FT_HOST, buf->len);
+	EXPECT_DONE(post_trecv(alice, bob, buf, TAG));
+	CHECK(ft_buf_check(buf, buf->len, 1));
+}

@@ -56,6 +56,7 @@ static void take_in_turn(struct gpupipe_peer *peer,
 	bool stale = false;
 
 	peer->rx_seq = header->seq + 1;
+	peer->their_ack = header->ack;
 	peer->gap_ticks = 0;
 	if (peer->transport->domain->nic->does_dma)
 		count_credits(peer, header, records.left);
