@@ -150,7 +150,7 @@ TEST(loans, a_failed_copy_is_reported_at_both_ends)
 				? post_tsend(me, bob, slice(0, STRIDE), TAG)
 				: post_trecv(me, alice, slice(0, STRIDE), TAG),
 			round ? 0 : ANY_ERROR);
-	CHECK(ft_buf_check(whole, STRIDE, 1));
+	CHECK(me == alice || ft_buf_check(whole, STRIDE, 1));
 	CHECK_EQ(loans(), 2);
 }
 

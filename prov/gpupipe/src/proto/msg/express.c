@@ -82,6 +82,7 @@ bool gpupipe_express_receive(struct gpupipe_request *receive,
 	memcpy(buffer->segments[0].base, arrival->payload, arrival->len);
 	received->messages++;
 	received->bytes += arrival->len;
+	gpupipe_queue_count_match(receive->receive.queue);
 	gpupipe_queue_unpost(receive);
 	gpupipe_pair_port(receive, arrival);
 	gpupipe_pair_describe(&receive->result, arrival);
