@@ -219,3 +219,80 @@ TEST(loans, a_lone_one_takes_the_kernel_on_a_shared_gpu)
 	CHECK_EQ(ft_stat(me->ep, "copy_kernels") - before,
 		 me == bob ? FT_COUNT(lens) : 0);
 }
+
+static void earn_mailboxes(void)
+{
+	for (int i = 0; i < 20; i++)
+		introduce(alice, bob);
+	CHECK_GE(ft_stat(me->ep, "mailbox_packets"), 1);
+}
+
+TEST(loans, a_burst_asks_the_driver_about_its_allocation_once)
+{
+	struct op *ops[COUNT];
+	uint64_t before;
+
+	need_simulator();
+	map_once();
+	earn_mailboxes();
+	ranks.progress = NULL;
+	barrier();
+	before = simulator()->calls("cuPointerGetAttributes");
+	for (int i = 0; i < COUNT; i++)
+		ops[i] = me == alice
+				 ? post_tsend(me, bob, slice(i, STRIDE), TAG)
+				 : post_trecv(me, alice, slice(i, STRIDE), TAG);
+	CHECK_EQ(simulator()->calls("cuPointerGetAttributes") - before, 1);
+	barrier();
+	for (int i = 0; i < COUNT; i++)
+		EXPECT_DONE(ops[i]);
+	CHECK(ft_buf_check(whole, whole->len, 1));
+}
+
+/* She learns from bob that he has it, and reads no completion. */
+TEST(loans, an_allocation_may_be_replaced_between_two_polls)
+{
+	struct op *sends[2];
+
+	map_once();
+	earn_mailboxes();
+	ranks.progress = NULL;
+	barrier();
+	for (int seed = 1; seed <= 2; seed++) {
+		if (me == alice) {
+			sends[seed - 1] = post_tsend(me, bob, whole, TAG);
+		} else if (seed == 1) {
+			EXPECT_DONE(post_trecv(me, alice, whole, TAG));
+		}
+		barrier();
+		if (me == alice && seed == 1) {
+			release(whole);
+			whole = filled(FT_DEVICE, COUNT * STRIDE, 2);
+		}
+	}
+	if (me == alice) {
+		EXPECT_DONE(sends[0]);
+		EXPECT_DONE(sends[1]);
+	} else {
+		EXPECT_DONE(post_trecv(me, alice, whole, TAG));
+	}
+	CHECK(ft_buf_check(whole, whole->len, 2));
+}
+
+TEST(loans, a_range_past_the_allocation_is_refused_in_a_burst_too)
+{
+	struct op *first;
+	char *last;
+
+	map_once();
+	earn_mailboxes();
+	last = whole->ptr + whole->len - 1;
+	first = me == alice ? post_tsend(me, bob, whole, TAG)
+			    : post_trecv(me, alice, whole, TAG);
+	CHECK_EQ(me == alice ? fi_tsend(me->ep, last, 64 * FT_MIB, NULL,
+					addr_of(me, bob), TAG, NULL)
+			     : fi_trecv(me->ep, last, 64 * FT_MIB, NULL,
+					FI_ADDR_UNSPEC, TAG, 0, NULL),
+		 -FI_EINVAL);
+	EXPECT_DONE(first);
+}

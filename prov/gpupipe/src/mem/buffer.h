@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "gpu/copier.h"
+#include "util/base.h"
 
 #define GPUPIPE_SEGMENT_MAX 4
 
@@ -49,6 +50,28 @@ static inline void gpupipe_buffer_assign(struct gpupipe_buffer *buffer,
 /* Appends a range. Without known, asks the driver what it is. */
 int gpupipe_buffer_add(struct gpupipe_buffer *buffer, void *base, size_t len,
 		       const struct gpupipe_memory *known);
+
+/* Fills an empty buffer, if the range is in the allocation that holds other. */
+static inline bool gpupipe_buffer_add_beside(struct gpupipe_buffer *buffer,
+					     void *base, size_t len,
+					     const struct gpupipe_buffer *other)
+{
+	const struct gpupipe_segment *known = &other->segments[0];
+
+	/* Without a context, the range is a reservation with any mappings in
+	 * it. */
+	if (!len || !other->has_device || other->count != 1 ||
+	    known->remembered || !known->memory.context ||
+	    !gpupipe_within((uintptr_t) base - known->memory.base, len,
+			    known->memory.size))
+		return false;
+	buffer->len = len;
+	buffer->count = 1;
+	buffer->has_device = true;
+	buffer->segments[0] = (struct gpupipe_segment){
+		.base = base, .len = len, .memory = known->memory};
+	return true;
+}
 
 /* Appends memory of our own. */
 void gpupipe_buffer_add_host(struct gpupipe_buffer *buffer, void *base,

@@ -88,8 +88,10 @@ static bool read_mail(struct gpupipe_transport *transport,
 		arrived(transport, packet, len, NULL);
 		gpupipe_mailbox_pop(box, len);
 	}
-	if (count && box->fd >= 0)
+	if (count && box->fd >= 0 && inbound->peer) {
 		gpupipe_mailbox_close_file(box);
+		inbound->peer->inbound = box;
+	}
 	return count;
 }
 
@@ -118,6 +120,7 @@ void gpupipe_mail_forget(struct gpupipe_peer *peer)
 			inbound->peer = NULL;
 	}
 	gpupipe_mailbox_detach(&peer->mailbox);
+	peer->inbound = NULL;
 	peer->wants_mailbox = peer->spills = false;
 	peer->mail_earned = 0;
 }
@@ -129,5 +132,5 @@ void gpupipe_mail_cleanup(struct gpupipe_transport *transport)
 	gpupipe_list_foreach_safe(&transport->mailboxes, inbound, link)
 		free_inbound(transport, inbound);
 	for (size_t i = 0; i < transport->stats.peers; i++)
-		gpupipe_mailbox_detach(&transport->peers[i]->mailbox);
+		gpupipe_mail_forget(transport->peers[i]);
 }

@@ -22,6 +22,14 @@ void gpupipe_mail_learn(struct gpupipe_peer *peer,
 bool gpupipe_mail_poll(struct gpupipe_transport *transport,
 		       gpupipe_packet_fn arrived);
 
+/* Whether the peer is certain to have sent us nothing since our last poll. */
+static inline bool gpupipe_mail_silent(const struct gpupipe_peer *peer)
+{
+	size_t len;
+
+	return peer->inbound && !gpupipe_mailbox_peek(peer->inbound, &len);
+}
+
 /* Gives up both mailboxes. Safe while a packet of one is being read. */
 void gpupipe_mail_forget(struct gpupipe_peer *peer);
 

@@ -353,7 +353,7 @@ void gpupipe_outbox_flush_promising(struct gpupipe_peer *peer)
 	gpupipe_peer_ready(peer);
 }
 
-static bool has_room(const struct gpupipe_packet *packet, size_t size)
+static inline bool has_room(const struct gpupipe_packet *packet, size_t size)
 {
 	const struct gpupipe_nic *nic =
 		gpupipe_peer_channel(packet->peer)->rail.nic;
@@ -363,19 +363,13 @@ static bool has_room(const struct gpupipe_packet *packet, size_t size)
 	       total + sizeof(struct gpupipe_wire_packet) <= nic->packet_size;
 }
 
-static struct gpupipe_packet *reserve(struct gpupipe_peer *peer,
-				      struct gpupipe_list *queue, size_t size)
+static struct gpupipe_packet *append_packet(struct gpupipe_peer *peer,
+					    struct gpupipe_list *queue,
+					    size_t size)
 {
 	struct gpupipe_packets *packets = &peer->transport->packets;
 	struct gpupipe_packet *packet = NULL;
 
-	if (!gpupipe_list_empty(queue)) {
-		packet = gpupipe_container(queue->prev, struct gpupipe_packet,
-					   link);
-		if (has_room(packet, size))
-			return packet;
-		packet = NULL;
-	}
 	if (!gpupipe_list_empty(queue) ||
 	    (queue == &peer->data && peer->device_sends > 1))
 		packet = gpupipe_packet_get(packets,
@@ -388,16 +382,27 @@ static struct gpupipe_packet *reserve(struct gpupipe_peer *peer,
 	return packet;
 }
 
+static inline struct gpupipe_packet *
+reserve(struct gpupipe_peer *peer, struct gpupipe_list *queue, size_t size)
+{
+	struct gpupipe_packet *last =
+		gpupipe_container(queue->prev, struct gpupipe_packet, link);
+
+	return !gpupipe_list_empty(queue) && has_room(last, size)
+		       ? last
+		       : append_packet(peer, queue, size);
+}
+
 struct gpupipe_packet *gpupipe_outbox_reserve(struct gpupipe_peer *peer,
 					      size_t size)
 {
 	return reserve(peer, &peer->data, size);
 }
 
-struct gpupipe_packet *gpupipe_outbox_control(struct gpupipe_peer *peer,
-					      enum gpupipe_record_type type,
-					      const void *body, size_t size,
-					      struct gpupipe_request *waiter)
+static inline struct gpupipe_packet *add_control(struct gpupipe_peer *peer,
+						 enum gpupipe_record_type type,
+						 const void *body, size_t size,
+						 struct gpupipe_request *waiter)
 {
 	struct gpupipe_wire_record *record;
 	struct gpupipe_packet *packet;
@@ -423,6 +428,14 @@ struct gpupipe_packet *gpupipe_outbox_control(struct gpupipe_peer *peer,
 	return packet;
 }
 
+struct gpupipe_packet *gpupipe_outbox_control(struct gpupipe_peer *peer,
+					      enum gpupipe_record_type type,
+					      const void *body, size_t size,
+					      struct gpupipe_request *waiter)
+{
+	return add_control(peer, type, body, size, waiter);
+}
+
 void gpupipe_outbox_notice(struct gpupipe_peer *peer,
 			   enum gpupipe_record_type type,
 			   struct gpupipe_wire_notice notice)
@@ -443,9 +456,8 @@ void gpupipe_outbox_answer(struct gpupipe_request *request)
 		    !request->peer->dead && gpupipe_list_empty(&request->link);
 
 	if (request->answer_id)
-		gpupipe_outbox_control(request->peer, GPUPIPE_RECORD_FINISH,
-				       &notice, sizeof(notice),
-				       wait ? request : NULL);
+		add_control(request->peer, GPUPIPE_RECORD_FINISH, &notice,
+			    sizeof(notice), wait ? request : NULL);
 }
 
 void gpupipe_outbox_drop(struct gpupipe_peer *peer, int err)

@@ -86,6 +86,8 @@ struct gpupipe_peer {
 	bool spills;
 	/* Without memory until it has given us one. */
 	struct gpupipe_mailbox mailbox;
+	/* Ours for it, once it has written there; else NULL. */
+	const struct gpupipe_mailbox *inbound;
 	struct gpupipe_list knock_link;
 
 	struct gpupipe_list requests;

@@ -111,6 +111,7 @@ struct gpupipe_transport {
 	/* The latest loan at either end, while it lasts: see xfer/loan.h. */
 	const struct gpupipe_request *lender;
 	const struct gpupipe_request *borrower;
+	uint32_t lender_poll;
 	struct gpupipe_flusher *flusher;
 
 	struct gpupipe_stats stats;

@@ -67,10 +67,11 @@ static int make_draft(struct gpupipe_request *request,
 		op->verb == GPUPIPE_VERB_READ ? stats->received : stats->sent;
 	if (op->verb == GPUPIPE_VERB_ATOMIC)
 		return classify_atomic(request, draft, op);
-	if (!classified)
+	if (classified)
+		gpupipe_buffer_assign(&request->buffer, classified);
+	else if (!gpupipe_loan_covers(request, &op->local))
 		return gpupipe_buffer_from(&request->buffer, request->domain,
 					   &op->local, op->flags);
-	gpupipe_buffer_assign(&request->buffer, classified);
 	return 0;
 }
 

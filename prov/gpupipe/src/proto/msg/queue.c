@@ -70,6 +70,8 @@ int gpupipe_queue_post(struct gpupipe_queue *queue,
 	if (ret)
 		return ret;
 	gpupipe_list_append(&queue->receives, &receive->link);
+	queue->latest = receive;
+	queue->latest_poll = queue->domain->polls;
 	if (awaited) {
 		awaited->directed++;
 		gpupipe_peer_watch(awaited);

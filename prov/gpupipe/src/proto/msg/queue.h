@@ -15,6 +15,10 @@ struct gpupipe_queue {
 	struct gpupipe_matcher matchers[2];
 	/* Posted receives, oldest first. */
 	struct gpupipe_list receives;
+	/* The last to be posted, which may have gone since, and in which poll.
+	 */
+	const struct gpupipe_request *latest;
+	uint32_t latest_poll;
 	/* Messages that a peek has set aside. */
 	struct gpupipe_list claimed;
 	/* Receives that have been matched, and the domain's time at the last.

@@ -52,6 +52,26 @@ static void take(struct gpupipe_message *message,
 		gpupipe_copier_start(copier, 1);
 }
 
+/*
+ * An allocation cannot be freed while a receive into it is pending, so the
+ * driver need not be asked about it again. Only a poll reports a receive.
+ */
+static bool lies_with_latest(struct gpupipe_buffer *buffer,
+			     const struct gpupipe_queue *queue,
+			     const struct gpupipe_iov *iov)
+{
+	const struct gpupipe_request *latest;
+
+	if (iov->count != 1 || queue->latest_poll != queue->domain->polls ||
+	    gpupipe_list_empty(&queue->receives))
+		return false;
+	latest = gpupipe_container(queue->receives.prev, struct gpupipe_request,
+				   link);
+	return latest == queue->latest &&
+	       gpupipe_buffer_add_beside(buffer, iov->iov->iov_base,
+					 iov->iov->iov_len, &latest->buffer);
+}
+
 static int make_receive(struct gpupipe_queue *queue,
 			const struct gpupipe_port *port,
 			const struct gpupipe_op *op,
@@ -67,7 +87,8 @@ static int make_receive(struct gpupipe_queue *queue,
 	receive->result.tag = op->tag;
 	receive->receive.queue = queue;
 	receive->receive.awaited = NULL;
-	if (!(op->flags & FI_DISCARD))
+	if (!(op->flags & FI_DISCARD) &&
+	    !lies_with_latest(&receive->buffer, queue, &op->local))
 		ret = gpupipe_buffer_from(&receive->buffer, queue->domain,
 					  &op->local, op->flags);
 	if (ret) {

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
 #include "proto/burst.h"
+#include "proto/mail.h"
 #include "proto/xfer/loan.h"
 #include "proto/xfer/offer.h"
 
@@ -66,6 +67,7 @@ static bool lend(struct gpupipe_request *request,
 	request->lends = true;
 	gpupipe_request_await(request);
 	peer->transport->lender = request;
+	peer->transport->lender_poll = request->domain->polls;
 	peer->transport->stats.loans++;
 	return true;
 }
@@ -93,6 +95,23 @@ static void prepare_like(struct gpupipe_request *request,
 {
 	request->buffer.segments[0].gpu = earlier->buffer.segments[0].gpu;
 	gpupipe_request_uses_device(request);
+}
+
+/*
+ * FINISH leaves before the receive is reported. Until it has come, nobody can
+ * know by any means that the allocation may be freed.
+ */
+bool gpupipe_loan_covers(struct gpupipe_request *request,
+			 const struct gpupipe_iov *iov)
+{
+	const struct gpupipe_peer *peer = request->peer;
+	const struct gpupipe_request *earlier = peer->transport->lender;
+
+	return earlier && earlier->peer == peer && iov->count == 1 &&
+	       peer->transport->lender_poll == request->domain->polls &&
+	       gpupipe_mail_silent(peer) &&
+	       gpupipe_buffer_add_beside(&request->buffer, iov->iov->iov_base,
+					 iov->iov->iov_len, &earlier->buffer);
 }
 
 bool gpupipe_loan_make_another(struct gpupipe_request *request,

@@ -21,6 +21,10 @@
 
 /* If any of these gives false, nothing has happened. */
 
+/* Classifies a buffer without the driver, if its allocation is on loan. */
+bool gpupipe_loan_covers(struct gpupipe_request *request,
+			 const struct gpupipe_iov *iov);
+
 /* Queues the announcement of a prepared buffer that we expect to be mapped. */
 bool gpupipe_loan_make(struct gpupipe_request *request,
 		       const struct gpupipe_draft *draft, unsigned int burst);
