@@ -338,6 +338,57 @@ TEST(peer_death, one_that_closes_before_we_ever_poll_does_no_harm)
 	introduce(alice, bob);
 }
 
+static void knock_at_bob(void)
+{
+	ssize_t ret = fi_tinject(alice->ep, "", 1, addr_of(alice, bob), 1);
+
+	CHECK(!ret || ret == -FI_EAGAIN);
+}
+
+/* Alice's first call after the victim has gone is one that connects to bob. */
+static void leave_packets_unread(int count, bool bob_was_tried)
+{
+	struct ft_buf *in = blank(FT_HOST, SMALL);
+	struct node *victim;
+
+	open_pair(NULL);
+	victim = open_node(NULL);
+	introduce(alice, victim);
+	if (bob_was_tried)
+		knock_at_bob();
+	alice->paused = bob->paused = true;
+	for (int i = 0; i < count; i++)
+		EXPECT_DONE(post_tsend(victim, alice, filled(FT_HOST, SMALL, i),
+				       1));
+	close_node(victim);
+	settle();
+
+	knock_at_bob();
+	alice->paused = bob->paused = false;
+	for (int i = 0; i < count; i++) {
+		EXPECT_DONE(post_trecv(alice, NULL, in, 1));
+		CHECK(ft_buf_check(in, SMALL, i));
+	}
+	introduce(alice, bob);
+}
+
+TEST(peer_death, unread_packets_survive_a_new_connection)
+{
+	leave_packets_unread(100, false);
+}
+
+TEST(peer_death, unread_packets_survive_a_connection_under_way)
+{
+	leave_packets_unread(10, true);
+}
+
+/* Over verbs, rxm survives more than 32 only so: see docs/networks.md. */
+TEST(peer_death, unread_packets_of_any_number_survive_with_a_shared_queue)
+{
+	setenv("FI_OFI_RXM_USE_SRX", "1", 1);
+	leave_packets_unread(100, true);
+}
+
 TEST(peer_death, silence_counts_only_past_the_peer_timeout)
 {
 	struct node *patient = open_node(NULL);

@@ -14,6 +14,8 @@
 #define CQ_SIZE 4096
 #define CQ_SIZE_MIN 64
 #define AV_SIZE_HINT 64
+/* rxm takes in 32 packets at a time, and a connection holds 128. */
+#define CATCH_UP_POLLS 5
 
 int gpupipe_rail_open(struct gpupipe_rail *rail, struct gpupipe_nic *nic,
 		      struct fi_info *info, unsigned int slot)
@@ -302,6 +304,18 @@ static void report_error(struct gpupipe_rail *rail)
 	if (op && !(grown.entry.flags & FI_REMOTE_WRITE))
 		op->done(op, grown.entry.err > 0 ? -grown.entry.err : -FI_EIO,
 			 0);
+}
+
+/*
+ * rxm over verbs crashes if it hears that a connection has ended while packets
+ * of it are unread, and a transmit that connects listens for that first.
+ */
+void gpupipe_rail_catch_up(struct gpupipe_rail *rail)
+{
+	for (int i = 0; rail->nic->is_verbs && i < CATCH_UP_POLLS; i++) {
+		if (fi_cq_read(rail->cq, NULL, 0) == -FI_EAGAIN)
+			break;
+	}
 }
 
 bool gpupipe_rail_poll(struct gpupipe_rail *rail)

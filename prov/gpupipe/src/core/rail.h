@@ -99,6 +99,9 @@ int gpupipe_rail_move(struct gpupipe_rail *rail,
 		      struct gpupipe_core_op *op);
 void gpupipe_rail_cancel(struct gpupipe_rail *rail, struct gpupipe_core_op *op);
 
+/* Call it before a transmit that may have to connect. It reports nothing. */
+void gpupipe_rail_catch_up(struct gpupipe_rail *rail);
+
 /* Reports what has finished, and returns whether anything had. */
 bool gpupipe_rail_poll(struct gpupipe_rail *rail);
 

@@ -188,6 +188,7 @@ static int insert(struct gpupipe_peer *peer, unsigned int our_slot,
 	size_t len = their_slot ? peer->rails->name_lens[their_slot]
 				: peer->name_len;
 
+	gpupipe_rail_catch_up(rail);
 	if (rail->nic->is_shm && gpupipe_peer_same_process(peer) &&
 	    peer->instance != peer->transport->instance)
 		return gpupipe_local_insert_sibling(rail, name, len, addr);
@@ -200,6 +201,9 @@ int gpupipe_peer_route(struct gpupipe_peer *peer, unsigned int our_slot,
 	uint32_t *known;
 	int ret = 0;
 
+	if (peer->refused || peer->dead)
+		gpupipe_rail_catch_up(
+			&peer->transport->channels[our_slot]->rail);
 	if (!our_slot && !their_slot) {
 		if (peer->core_addr == FI_ADDR_NOTAVAIL)
 			ret = insert(peer, 0, 0, &peer->core_addr);
