@@ -112,7 +112,7 @@ TEST(core_failures, a_chunk_that_comes_too_late_is_never_delivered)
 
 	use_strict("cxi");
 	ft_setting("EAGER_SIZE", "1K");
-	ft_setting("PROTOCOL", "write");
+	ft_setting("PROTOCOL", "pipeline");
 	alice = open_node(NULL);
 	ft_setting("PEER_TIMEOUT", "1");
 	bob = open_node(NULL);
