@@ -214,6 +214,24 @@ TEST(rma, mixed_iovs_at_both_ends)
 	for_each_mr_mode(scattered);
 }
 
+static void overlapping(void)
+{
+	struct ft_buf *buf = filled(FT_HOST, LARGE, 1);
+	struct ft_buf *seen = blank(FT_HOST, LARGE);
+	struct fid_mr *first = ft_mr_reg(&bob->ft, buf, REMOTE_ACCESS);
+	struct window second = open_window(buf, REMOTE_ACCESS);
+
+	CHECK(fi_mr_key(first) != second.key);
+	CHECK_OK(fi_close(&first->fid));
+	EXPECT_DONE(post_read(&second, 0, seen, 0));
+	CHECK(ft_buf_check(seen, LARGE, 1));
+}
+
+TEST(rma, two_regions_of_the_same_memory_are_apart)
+{
+	for_each_mr_mode(overlapping);
+}
+
 /* A large write is slow to land; what follows it would be quick. */
 static void overtake(uint64_t flags)
 {

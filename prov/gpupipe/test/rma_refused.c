@@ -16,6 +16,22 @@ static struct op *post_add(const struct window *window, size_t off)
 	return op;
 }
 
+/* Host-to-host RMA goes straight to verbs, where a mistake ends a connection.
+ */
+static bool nic_refuses;
+
+static void expect_failure(struct op *op, const struct window *window,
+			   const struct ft_buf *local)
+{
+	EXPECT_END(op, ANY_ERROR);
+	if (!nic_refuses || window->buf->kind != FT_HOST ||
+	    local->kind != FT_HOST)
+		return;
+	close_node(alice);
+	alice = open_node(&(struct ft_opts){.caps = RMA_CAPS,
+					    .mr_mode = FT_CORE_MR_MODE});
+}
+
 /* Tries each kind of operation that `denied` names. */
 static void expect_refused(const struct window *window, size_t off,
 			   uint64_t denied)
@@ -24,12 +40,13 @@ static void expect_refused(const struct window *window, size_t off,
 		struct ft_buf *buf = blank(*kind, window->buf->len);
 
 		if (denied & FI_REMOTE_READ)
-			EXPECT_END(post_read(window, off, buf, 0), ANY_ERROR);
+			expect_failure(post_read(window, off, buf, 0), window,
+				       buf);
 		CHECK(ft_buf_check(buf, 0, 0));
 		if (denied & FI_REMOTE_WRITE)
-			EXPECT_END(post_write(window, off, buf,
-					      FI_TRANSMIT_COMPLETE),
-				   ANY_ERROR);
+			expect_failure(post_write(window, off, buf,
+						  FI_TRANSMIT_COMPLETE),
+				       window, buf);
 		release(buf);
 	}
 	if (denied & FI_REMOTE_WRITE)
@@ -86,9 +103,8 @@ static void not_granted(struct ft_buf *buf)
 	expect_refused(&window, 0, REMOTE_ACCESS);
 }
 
-static void every_mistake(int mr_mode)
+static void every_mistake(void)
 {
-	open_rma_pair(mr_mode);
 	for_each_window(wrong_key);
 	for_each_window(outside);
 	for_each_window(closed);
@@ -97,18 +113,23 @@ static void every_mistake(int mr_mode)
 
 TEST(rma_refused, with_the_consumers_keys)
 {
-	every_mistake(0);
+	open_rma_pair(0);
+	every_mistake();
 }
 
 TEST(rma_refused, with_provider_keys)
 {
-	every_mistake(FT_CORE_MR_MODE);
+	nic_refuses = strstr(ft_provider(), "verbs");
+	open_rma_pair(FT_CORE_MR_MODE);
+	every_mistake();
 }
 
 TEST(rma_refused, on_one_host)
 {
 	allow_same_node();
-	every_mistake(FT_CORE_MR_MODE);
+	open_rma_pair(FT_CORE_MR_MODE);
+	introduce(alice, bob);
+	every_mistake();
 }
 
 TEST(rma_refused, one_bad_piece_spoils_the_whole_write)

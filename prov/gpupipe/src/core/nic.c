@@ -12,6 +12,8 @@
 #include "util/base.h"
 #include "util/log.h"
 
+/* libfabric's private flag for a registration that its cache leaves alone. */
+#define MR_NOCACHE (1ULL << 60)
 /* libfabric 1.20's FI_MR_DMABUF and struct fi_mr_dmabuf. */
 #define MR_DMABUF (1ULL << 40)
 struct mr_dmabuf {
@@ -159,8 +161,11 @@ static int open_mr(struct gpupipe_nic *nic,
 	struct mr_dmabuf dmabuf = {request->dmabuf_fd, 0, request->len,
 				   request->base};
 	bool by_dmabuf = request->on_device && request->dmabuf_fd >= 0;
+	uint64_t flags = by_dmabuf ? MR_DMABUF : 0;
 	union grown_mr_attr grown;
 
+	if (request->exact && nic->is_verbs)
+		flags |= MR_NOCACHE;
 	memset(&grown, 0, sizeof(grown));
 	grown.attr.mr_iov = by_dmabuf ? (const void *) &dmabuf : &range;
 	grown.attr.iov_count = 1;
@@ -170,8 +175,7 @@ static int open_mr(struct gpupipe_nic *nic,
 		grown.attr.iface = FI_HMEM_CUDA;
 		grown.attr.device.cuda = request->device;
 	}
-	return fi_mr_regattr(nic->domain, &grown.attr,
-			     by_dmabuf ? MR_DMABUF : 0, fid);
+	return fi_mr_regattr(nic->domain, &grown.attr, flags, fid);
 }
 
 static int bind_mr(struct fid_mr *fid, struct fid_ep *ep)

@@ -58,6 +58,8 @@ struct gpupipe_mr_request {
 	void *base;
 	size_t len;
 	uint64_t access;
+	/* Its key must name this range alone, and end with the registration. */
+	bool exact;
 	bool on_device;
 	int device;
 	/* For device memory, a dma-buf of the range, or -1. */

@@ -17,6 +17,7 @@ bool gpupipe_bypass_register(struct gpupipe_domain *domain,
 		.base = region->base,
 		.len = region->len,
 		.access = region->access & (FI_REMOTE_READ | FI_REMOTE_WRITE),
+		.exact = true,
 	};
 
 	if (!domain->regions->may_bypass || !region->uniform ||
