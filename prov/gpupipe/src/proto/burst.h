@@ -51,6 +51,7 @@ static inline unsigned int gpupipe_burst_count(struct gpupipe_request *request)
 static inline bool gpupipe_burst_on_socket(const struct gpupipe_peer *peer)
 {
 	return gpupipe_burst_row(peer) >= GPUPIPE_BURST_SOCKET &&
+	       gpupipe_settings_of(peer->transport)->batch_sends &&
 	       gpupipe_peer_channel(peer)->rail.nic->is_tcp;
 }
 
@@ -90,8 +91,9 @@ static inline bool gpupipe_burst_deflect(struct gpupipe_peer *peer,
 {
 	bool in_burst;
 
-	if (!(op->flags & GPUPIPE_OP_DEFLECTABLE) || peer->deflected ||
-	    !op->local.iov->iov_len)
+	if (!(op->flags & GPUPIPE_OP_DEFLECTABLE) ||
+	    !gpupipe_settings_of(peer->transport)->batch_sends ||
+	    peer->deflected || !op->local.iov->iov_len)
 		return false;
 	if (known_device)
 		in_burst = gpupipe_burst_row(peer) ||

@@ -84,6 +84,9 @@ static const struct gpupipe_setting table[] = {
 	 "How many peers on this host get a queue of their own, which is "
 	 "faster than shm",
 	 0, 1024},
+	{"BATCH_SENDS", FIELD(switch, batch_sends), "off",
+	 "Whether a burst's injects may be refused once, and its small sends "
+	 "wait for the next poll"},
 	{"COPY_KERNEL", FIELD(switch, copy_kernel), "on",
 	 "Whether bursts of small device copies are done by one kernel"},
 	{"SYNC_MEMOPS", FIELD(switch, sync_memops), "on",

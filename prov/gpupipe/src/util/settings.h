@@ -60,6 +60,7 @@ struct gpupipe_settings {
 	bool ipc;
 	bool same_node;
 	size_t mailboxes;
+	bool batch_sends;
 	bool copy_kernel;
 	bool sync_memops;
 	enum gpupipe_gpu_direct gpu_direct;
