@@ -20,6 +20,8 @@ LEADS = {
 LEVELS = {OURS: "CUDA-aware MPI", OURS_PLAIN: "plain MPI", OURS_FI: "fi"}
 RATE_LEADS = {"network": 3, "node": 10}
 WORST_SIZE = 1 / 1.15
+# From here on everyone on a node runs at the bare copy, so each further size only dilutes a mean.
+AT_THE_COPY = 64 * MIB
 
 Ratios = dict[int, float]  # by size; above 1 where we are faster
 
@@ -101,6 +103,9 @@ def against_peers(run: Run, name: str) -> Iterator[Verdict]:
             yield from worst(rate, between(ratios, 8, 8), RATE_LEADS[suite])
         smallest = RATE_BELOW if test == "bandwidth" else 1
         yield from mean(what, between(ratios, smallest), goals[run.mps])
+        if test == "bandwidth" and max(ratios, default=0) > AT_THE_COPY:
+            shorter = between(ratios, smallest, AT_THE_COPY)
+            yield from mean(f"{what} up to {size_name(AT_THE_COPY)}", shorter, goals[run.mps])
         yield from worst(what, ratios, WORST_SIZE)
 
 

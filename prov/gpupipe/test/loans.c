@@ -41,7 +41,7 @@ static void map_once(void)
 
 TEST(loans, a_burst_of_mixed_lengths_lands_in_its_places)
 {
-	struct op *ops[COUNT];
+	struct op *ops[COUNT] = {0};
 	uint64_t random = test_seed();
 	size_t lens[COUNT];
 
@@ -73,8 +73,8 @@ TEST(loans, a_sink_that_cannot_map_gets_the_data_another_way)
 {
 	static const enum ft_mem kinds[] = {FT_DEVICE,	FT_HOST,   FT_DEVICE,
 					    FT_MANAGED, FT_PINNED, FT_POOL};
-	struct ft_buf *ins[FT_COUNT(kinds)];
-	struct op *ops[FT_COUNT(kinds)];
+	struct ft_buf *ins[FT_COUNT(kinds)] = {0};
+	struct op *ops[FT_COUNT(kinds)] = {0};
 
 	map_once();
 	for (size_t i = 0; me == bob && i < FT_COUNT(kinds); i++) {
@@ -119,7 +119,7 @@ TEST(loans, small_ones_end_without_a_match)
 	enum {
 		LEN = 10000
 	};
-	struct op *ops[COUNT];
+	struct op *ops[COUNT] = {0};
 
 	map_once();
 	for (int i = 0; me == alice && i < COUNT; i++)
@@ -184,7 +184,7 @@ TEST(loans, a_receive_fails_if_its_sender_closes_during_the_copy)
 TEST(loans, a_lone_one_takes_the_kernel_on_a_shared_gpu)
 {
 	static const size_t lens[] = {1, 15, 4096, 4097, STRIDE - 1};
-	struct op *ops[COUNT];
+	struct op *ops[COUNT] = {0};
 	uint64_t before;
 
 	map_once();
@@ -229,7 +229,7 @@ static void earn_mailboxes(void)
 
 TEST(loans, a_burst_asks_the_driver_about_its_allocation_once)
 {
-	struct op *ops[COUNT];
+	struct op *ops[COUNT] = {0};
 	uint64_t before;
 
 	need_simulator();
@@ -252,7 +252,7 @@ TEST(loans, a_burst_asks_the_driver_about_its_allocation_once)
 /* She learns from bob that he has it, and reads no completion. */
 TEST(loans, an_allocation_may_be_replaced_between_two_polls)
 {
-	struct op *sends[2];
+	struct op *sends[2] = {0};
 
 	map_once();
 	earn_mailboxes();

@@ -63,6 +63,18 @@ static void make_room(size_t bytes)
 	}
 }
 
+/* Keys are hashed and compared as bytes. */
+static void make_key(struct gpupipe_import_key *key,
+		     const struct gpupipe_identity *owner, uint64_t id,
+		     const struct gpupipe_gpu *gpu)
+{
+	memset(key, 0, sizeof(*key));
+	key->process = owner->process;
+	key->id = id;
+	if (gpu)
+		key->context = gpu->context;
+}
+
 /* A burst mostly comes out of one allocation. */
 static struct gpupipe_import *look_up(const struct gpupipe_import_key *key)
 {
@@ -145,9 +157,10 @@ int gpupipe_import_device(const struct gpupipe_identity *owner, uint64_t id,
 			  size_t size, const struct gpupipe_gpu *gpu,
 			  size_t cache_size, struct gpupipe_import **import)
 {
-	struct gpupipe_import_key key = {owner->process, id, gpu->context};
+	struct gpupipe_import_key key;
 	int ret;
 
+	make_key(&key, owner, id, gpu);
 	pthread_mutex_lock(&cache.lock);
 	ret = get(&key, owner->pid, import);
 	if (!ret && !(*import)->base &&
@@ -162,9 +175,10 @@ struct gpupipe_import *gpupipe_import_find(const struct gpupipe_identity *owner,
 					   const struct gpupipe_gpu *gpu,
 					   uint64_t offset, size_t len)
 {
-	struct gpupipe_import_key key = {owner->process, id, gpu->context};
+	struct gpupipe_import_key key;
 	struct gpupipe_import *import;
 
+	make_key(&key, owner, id, gpu);
 	pthread_mutex_lock(&cache.lock);
 	import = look_up(&key);
 	if (import && gpupipe_within(offset, len, import->size))
@@ -179,11 +193,11 @@ int gpupipe_import_host(const struct gpupipe_identity *owner, uint64_t inode,
 			int fd, const struct gpupipe_gpu *gpu,
 			struct gpupipe_import **found)
 {
-	struct gpupipe_import_key key = {.process = owner->process,
-					 .id = inode};
+	struct gpupipe_import_key key;
 	struct gpupipe_import *import;
 	int ret;
 
+	make_key(&key, owner, inode, NULL);
 	pthread_mutex_lock(&cache.lock);
 	ret = get(&key, owner->pid, &import);
 	if (!ret && !import->base)
