@@ -138,3 +138,45 @@ TEST(unexpected, a_stalled_sender_does_not_starve_the_others)
 		CHECK(ft_buf_check(in[i], out->len, 1));
 	}
 }
+
+#define PACKETS 4
+#define PACKET_LEN (100 * FT_KIB)
+
+/* The core keeps a buffer of bob's for each packet that has begun to come. */
+static void stall_in_mid_packet(struct node *sender, struct op *sends[PACKETS])
+{
+	struct ft_buf *out = filled(FT_HOST, PACKET_LEN, 1);
+
+	introduce(sender, bob);
+	bob->paused = true;
+	for (int i = 0; i < PACKETS; i++)
+		sends[i] = post_tsend(sender, bob, out, 1);
+	sender->paused = true;
+	bob->paused = false;
+	settle();
+}
+
+TEST(unexpected, packets_that_stall_halfway_do_not_shut_out_the_others)
+{
+	struct ft_buf *in = blank(FT_HOST, PACKET_LEN);
+	struct op *sends[3][PACKETS];
+	struct node *stalled[FT_COUNT(sends)];
+
+	ft_setting("EAGER_SIZE", "128K");
+	open_pair(NULL);
+	introduce(alice, bob);
+	for (size_t i = 0; i < FT_COUNT(stalled); i++) {
+		stalled[i] = open_node(NULL);
+		stall_in_mid_packet(stalled[i], sends[i]);
+	}
+	for (int i = 0; i < 400; i++)
+		TRANSFER(alice, bob, .len = 8);
+	for (size_t i = 0; i < FT_COUNT(stalled); i++) {
+		stalled[i]->paused = false;
+		EACH(send, sends[i]) {
+			EXPECT_DONE(post_trecv(bob, stalled[i], in, 1));
+			CHECK(ft_buf_check(in, in->len, 1));
+			EXPECT_DONE(*send);
+		}
+	}
+}

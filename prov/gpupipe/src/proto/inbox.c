@@ -17,6 +17,7 @@
  */
 static void adapt(struct gpupipe_inbox *inbox)
 {
+	inbox->last_packet = inbox->channel->transport->domain->now;
 	if (!inbox->posted)
 		inbox->wanted = (unsigned int) gpupipe_min(2UL * inbox->wanted,
 							   inbox->count);

@@ -7,6 +7,9 @@
 
 #include "proto/state.h"
 
+/* After so long without a packet, all buffers are posted. */
+#define GPUPIPE_INBOX_PATIENCE GPUPIPE_MSEC
+
 struct gpupipe_inbuf {
 	struct gpupipe_core_op op;
 	struct gpupipe_inbox *inbox;
@@ -33,6 +36,7 @@ struct gpupipe_inbox {
 	unsigned int wanted;
 	/* Packets in a row that have found plenty posted. */
 	unsigned int calm;
+	uint64_t last_packet;
 	/* The warmest comes first. */
 	struct gpupipe_list unposted;
 	struct gpupipe_inbuf buffers[];
@@ -42,6 +46,19 @@ int gpupipe_inbox_open(struct gpupipe_channel *channel,
 		       gpupipe_packet_fn arrived);
 /* After its rail is closed. */
 void gpupipe_inbox_close(struct gpupipe_inbox *inbox);
+
+static inline bool gpupipe_inbox_rationed(const struct gpupipe_inbox *inbox)
+{
+	return inbox->wanted < inbox->count;
+}
+
+/* Packets whose senders have stalled halfway may hold all that are posted. */
+static inline void gpupipe_inbox_relax(struct gpupipe_inbox *inbox,
+				       uint64_t now)
+{
+	if (now - inbox->last_packet >= GPUPIPE_INBOX_PATIENCE)
+		inbox->wanted = inbox->count;
+}
 
 static inline bool gpupipe_inbox_hungry(const struct gpupipe_inbox *inbox)
 {

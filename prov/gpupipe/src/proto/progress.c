@@ -65,6 +65,8 @@ static bool poll_rails(struct gpupipe_transport *transport)
 	gpupipe_slots_foreach(transport->open_slots, slot) {
 		struct gpupipe_channel *channel = transport->channels[slot];
 
+		if (channel->inbox)
+			gpupipe_inbox_relax(channel->inbox, now);
 		/* Not right after their packets, which would delay the
 		 * consumer. */
 		if (channel->inbox && gpupipe_inbox_hungry(channel->inbox))

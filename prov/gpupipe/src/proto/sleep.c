@@ -117,9 +117,13 @@ int gpupipe_domain_arm(struct gpupipe_domain *domain)
 			if (channel->rail.wait_fd >= 0 &&
 			    !gpupipe_rail_trywait(&channel->rail))
 				return -FI_EAGAIN;
+			if (channel->inbox &&
+			    gpupipe_inbox_rationed(channel->inbox))
+				after = gpupipe_min(after,
+						    GPUPIPE_INBOX_PATIENCE);
 		}
 		if (needs_polling(transport))
-			after = nap;
+			after = gpupipe_min(after, nap);
 		else if (needs_ticks(transport))
 			after = gpupipe_min(after, GPUPIPE_TICK);
 	}
