@@ -57,7 +57,7 @@ void gpupipe_mail_consider(struct gpupipe_peer *peer)
 void gpupipe_mail_learn(struct gpupipe_peer *peer,
 			const struct gpupipe_wire_mailbox *body)
 {
-	if (peer->local && !peer->mailbox.memory &&
+	if (peer->local && !peer->mailbox.memory && !peer->transport->closing &&
 	    gpupipe_settings_of(peer->transport)->mailboxes &&
 	    gpupipe_mailbox_attach(&peer->mailbox, peer->identity.pid, body->fd,
 				   body->inode))
