@@ -57,7 +57,11 @@ def under_plain_mpi(spec: JobSpec) -> JobSpec:
 
 
 # As fi_gpupipe_run sets them. The bare core gets them too, so that the wire is the same.
-LAUNCHER = {"FI_OFI_RXM_BUFFER_SIZE": "16960", "FI_OFI_GPUPIPE_BATCH_SENDS": "on"}
+LAUNCHER = {
+    "FI_OFI_RXM_BUFFER_SIZE": "33344",
+    "FI_OFI_RXM_MSG_RX_SIZE": "1024",
+    "FI_OFI_GPUPIPE_BATCH_SENDS": "on",
+}
 ONE_RAIL = {"FI_OFI_GPUPIPE_RAILS": "1"}
 UCX = {"pml": "ucx", "pml_ucx_tls": "any", "pml_ucx_devices": "any", "btl": "self"}
 UCX_TCP = {

@@ -149,6 +149,59 @@ TEST(mailbox, when_full_small_packets_spill_and_order_is_kept)
 	}
 }
 
+TEST(mailbox, a_full_one_holds_up_no_inject)
+{
+	enum {
+		COUNT = 24
+	};
+	struct ft_buf *out = filled(FT_HOST, 8 * FT_KIB, 1),
+		      *in = blank(FT_HOST, out->len);
+
+	open_chatty_pair();
+	bob->paused = true;
+	for (int i = 0; i < COUNT; i++)
+		post_tsend(alice, bob, out, TAG);
+	CHECK_OK(fi_tinject(alice->ep, out->ptr, 8, addr_of(alice, bob), TAG));
+	bob->paused = false;
+	for (int i = 0; i <= COUNT; i++) {
+		size_t len = i < COUNT ? out->len : 8;
+
+		CHECK_EQ(EXPECT_DONE(post_trecv(bob, alice, in, TAG))->done.len,
+			 len);
+		CHECK(ft_buf_check_at(in, 0, len, 1, 0));
+	}
+}
+
+TEST(mailbox, is_read_before_a_successor_is_met)
+{
+	enum {
+		COUNT = 800
+	};
+	struct ft_buf *out = filled(FT_HOST, COUNT + 8, 1),
+		      *in = blank(FT_HOST, 8);
+	struct node *heir;
+
+	open_chatty_pair();
+	if (alice->ft.info->addr_format != FI_SOCKADDR_IN)
+		cr_skip_test("this needs a core with IPv4 addresses");
+	bob->paused = true;
+	for (int i = 0; i < COUNT; i++)
+		CHECK_OK(fi_tinject(alice->ep, out->ptr + i, 8,
+				    addr_of(alice, bob), TAG));
+	close_node(alice);
+	heir = open_node(&(struct ft_opts){.disabled = true});
+	CHECK_OK(fi_setname(&heir->ep->fid, &alice->name,
+			    heir->ft.info->src_addrlen));
+	CHECK_OK(fi_enable(heir->ep));
+	post_tsend(heir, bob, &(struct ft_buf){out->ptr + COUNT, 8}, TAG);
+	settle();
+	bob->paused = false;
+	for (int i = 0; i <= COUNT; i++) {
+		EXPECT_DONE(post_trecv(bob, NULL, in, TAG));
+		CHECK(ft_buf_check_at(in, 0, 8, 1, i));
+	}
+}
+
 TEST(mailbox, no_more_are_made_than_the_setting_allows)
 {
 	struct node *carol;

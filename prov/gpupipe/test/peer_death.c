@@ -599,3 +599,27 @@ TEST(peer_death, a_sender_that_closes_in_mid_write)
 	bob->paused = false;
 	EXPECT_END(recv, ANY_ERROR);
 }
+
+/* Just over rxm's packet, and more than a socket holds. */
+TEST(peer_death, senders_that_close_in_the_middle_of_small_messages)
+{
+	struct ft_buf *out = filled(FT_HOST, 30000, 1);
+
+	open_pair(NULL);
+	introduce(alice, bob);
+	for (int round = 0; round < 6; round++) {
+		struct node *sender = open_node(NULL);
+
+		introduce(sender, bob);
+		bob->paused = true;
+		for (int i = 0; i < 300; i++)
+			post_tsend(sender, bob, out, 1);
+		settle();
+		sender->paused = true;
+		bob->paused = false;
+		settle();
+		close_node(sender);
+		settle();
+	}
+	TRANSFER(alice, bob, .len = out->len);
+}

@@ -37,7 +37,6 @@ static bool core_is(const struct fi_info *info, const char *name)
 	return !strncmp(core, name, len) && (!core[len] || core[len] == ';');
 }
 
-/* No attribute gives these sizes; they are the cores' defaults. */
 /* What rxm sends in one piece. No call tells, so we read its setting. */
 static size_t rxm_buffer_size(void)
 {
@@ -48,6 +47,14 @@ static size_t rxm_buffer_size(void)
 			   64 * GPUPIPE_KIB);
 }
 
+/* These crash if a connection ends between two segments of a message. */
+static bool segments_crash(void)
+{
+	return fi_version() >= FI_VERSION(2, 0) &&
+	       fi_version() < FI_VERSION(2, 7);
+}
+
+/* No attribute gives these sizes; they are the cores' defaults. */
 static void learn_sizes(struct gpupipe_nic *nic)
 {
 	const struct fi_info *info = nic->info;
@@ -59,11 +66,9 @@ static void learn_sizes(struct gpupipe_nic *nic)
 		nic->packet_size = nic->eager_size = info->tx_attr->inject_size;
 	else if (nic->is_tcp && !rxm)
 		nic->packet_size = 64 * GPUPIPE_KIB;
-	else if (core_is(info, "cxi") ||
-		 (nic->is_tcp && fi_version() < FI_VERSION(1, 18)))
+	else if (core_is(info, "cxi") || nic->is_tcp ||
+		 (rxm && segments_crash()))
 		nic->eager_size = nic->packet_size;
-	else if (nic->is_tcp) /* rxm's third segment costs more than a grant */
-		nic->eager_size = 2 * nic->packet_size;
 
 	nic->inject_size = info->tx_attr->inject_size;
 	nic->max_msg_size =

@@ -19,8 +19,7 @@ static void adapt(struct gpupipe_inbox *inbox)
 {
 	inbox->last_packet = inbox->channel->transport->domain->now;
 	if (!inbox->posted)
-		inbox->wanted = (unsigned int) gpupipe_min(2UL * inbox->wanted,
-							   inbox->count);
+		gpupipe_inbox_want_more(inbox);
 	if (inbox->posted <= inbox->wanted / 2) {
 		inbox->calm = 0;
 	} else if (++inbox->calm == CALM_PACKETS) {

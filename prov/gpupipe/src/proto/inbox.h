@@ -7,7 +7,7 @@
 
 #include "proto/state.h"
 
-/* After so long without a packet, all buffers are posted. */
+/* After so long without a packet, more buffers are posted. */
 #define GPUPIPE_INBOX_PATIENCE GPUPIPE_MSEC
 
 struct gpupipe_inbuf {
@@ -52,12 +52,21 @@ static inline bool gpupipe_inbox_rationed(const struct gpupipe_inbox *inbox)
 	return inbox->wanted < inbox->count;
 }
 
+static inline void gpupipe_inbox_want_more(struct gpupipe_inbox *inbox)
+{
+	inbox->wanted =
+		(unsigned int) gpupipe_min(2UL * inbox->wanted, inbox->count);
+}
+
 /* Packets whose senders have stalled halfway may hold all that are posted. */
 static inline void gpupipe_inbox_relax(struct gpupipe_inbox *inbox,
 				       uint64_t now)
 {
-	if (now - inbox->last_packet >= GPUPIPE_INBOX_PATIENCE)
-		inbox->wanted = inbox->count;
+	if (gpupipe_inbox_rationed(inbox) &&
+	    now - inbox->last_packet >= GPUPIPE_INBOX_PATIENCE) {
+		gpupipe_inbox_want_more(inbox);
+		inbox->last_packet = now;
+	}
 }
 
 static inline bool gpupipe_inbox_hungry(const struct gpupipe_inbox *inbox)

@@ -59,10 +59,9 @@ static void ask_for_ack(struct gpupipe_peer *peer)
 	peer->asked_at = peer->transport->domain->now;
 }
 
-static bool has_acked(const struct gpupipe_peer *peer, uint16_t seq)
+static bool has_acked(const struct gpupipe_peer *peer, uint32_t seq)
 {
-	return (uint16_t) (peer->their_ack - seq) <=
-	       (uint16_t) (peer->tx_seq - seq);
+	return peer->their_ack - seq <= peer->tx_seq - seq;
 }
 
 /* The core's refusal of a repeated probe shows that the connection is gone. */
@@ -77,7 +76,7 @@ static bool awaits_reader(struct gpupipe_peer *peer)
 	if (!gpupipe_outbox_empty(peer))
 		return true;
 	if (!peer->asked_at)
-		peer->awaited_ack = (uint16_t) peer->tx_seq;
+		peer->awaited_ack = peer->tx_seq;
 	if (has_acked(peer, peer->awaited_ack))
 		return false;
 	if (!peer->asked_at ||

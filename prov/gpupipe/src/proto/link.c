@@ -56,7 +56,8 @@ static void take_in_turn(struct gpupipe_peer *peer,
 	bool stale = false;
 
 	peer->rx_seq = header->seq + 1;
-	peer->their_ack = header->ack;
+	peer->their_ack =
+		peer->tx_seq - (uint16_t) (peer->tx_seq - header->ack);
 	peer->gap_ticks = 0;
 	if (peer->transport->domain->nic->does_dma)
 		count_credits(peer, header, records.left);
@@ -238,7 +239,7 @@ static void refuse_version(struct gpupipe_peer *peer, unsigned int version)
 
 static int take_hello(struct gpupipe_transport *transport,
 		      const struct gpupipe_wire_packet *header,
-		      struct gpupipe_cursor *cursor,
+		      struct gpupipe_cursor *cursor, bool by_core,
 		      struct gpupipe_peer **found)
 {
 	const struct gpupipe_wire_hello *hello =
@@ -255,6 +256,10 @@ static int take_hello(struct gpupipe_transport *transport,
 		return 0;
 	}
 	if (hello->instance != peer->instance) {
+		/* A successor has no mailbox yet, so this is its predecessor's.
+		 */
+		if (by_core)
+			gpupipe_mail_drain(peer, gpupipe_link_receive);
 		if (peer->instance || peer->hopeless)
 			meet_successor(peer);
 		learn_identity(peer, hello);
@@ -279,7 +284,7 @@ static int receive(struct gpupipe_transport *transport,
 	if (header->flags & GPUPIPE_PACKET_KNOCK)
 		return 0;
 	if (header->flags & GPUPIPE_PACKET_HELLO)
-		ret = take_hello(transport, header, &cursor, &peer);
+		ret = take_hello(transport, header, &cursor, inbuf, &peer);
 	else if (header->version == GPUPIPE_WIRE_VERSION &&
 		 header->link < transport->stats.peers)
 		peer = transport->peers[header->link];

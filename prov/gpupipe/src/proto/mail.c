@@ -111,6 +111,17 @@ bool gpupipe_mail_poll(struct gpupipe_transport *transport,
 	return any;
 }
 
+void gpupipe_mail_drain(struct gpupipe_peer *peer, gpupipe_packet_fn arrived)
+{
+	size_t most = GPUPIPE_MAILBOX_BYTES / GPUPIPE_MAILBOX_LINE / POLL_BATCH;
+	struct inbound *inbound;
+
+	gpupipe_list_foreach(&peer->transport->mailboxes, inbound, link) {
+		for (size_t i = 0; i < most && inbound->peer == peer; i++)
+			read_mail(peer->transport, inbound, arrived);
+	}
+}
+
 void gpupipe_mail_forget(struct gpupipe_peer *peer)
 {
 	struct inbound *inbound;

@@ -22,6 +22,9 @@ void gpupipe_mail_learn(struct gpupipe_peer *peer,
 bool gpupipe_mail_poll(struct gpupipe_transport *transport,
 		       gpupipe_packet_fn arrived);
 
+/* Reads all that a peer has left in its mailbox. */
+void gpupipe_mail_drain(struct gpupipe_peer *peer, gpupipe_packet_fn arrived);
+
 /* Whether the peer is certain to have sent us nothing since our last poll. */
 static inline bool gpupipe_mail_silent(const struct gpupipe_peer *peer)
 {

@@ -203,20 +203,16 @@ static int post_to_core(struct gpupipe_packet *packet, struct iovec head)
 }
 
 /*
- * What shm would take without the peer's help spills there from a full
- * mailbox. It goes on doing so until that is empty, or the peer would have to
- * sort two interleaved streams.
+ * Packets spill from a full mailbox to shm. They go on doing so until it is
+ * empty, or the peer would have to sort two interleaved streams.
  */
-static void *claim_mail(struct gpupipe_peer *peer, size_t len, bool may_spill)
+static void *claim_mail(struct gpupipe_peer *peer, size_t len)
 {
-	void *at = NULL;
-
-	if (!may_spill)
-		return gpupipe_mailbox_claim(&peer->mailbox, len);
-	if (!peer->spills || gpupipe_mailbox_holds_at_most(&peer->mailbox, 0))
-		at = gpupipe_mailbox_claim(&peer->mailbox, len);
-	peer->spills = !at;
-	return at;
+	if (!gpupipe_peer_has_mailbox(peer) ||
+	    (peer->spills && !gpupipe_mailbox_holds_at_most(&peer->mailbox, 0)))
+		return NULL;
+	peer->spills = false;
+	return gpupipe_mailbox_claim(&peer->mailbox, len);
 }
 
 static void publish_mail(struct gpupipe_peer *peer, size_t len)
@@ -231,11 +227,12 @@ static void publish_mail(struct gpupipe_peer *peer, size_t len)
 
 static int post_locally(struct gpupipe_packet *packet, struct iovec head)
 {
-	bool may_spill = head.iov_len <= packet->channel->rail.nic->inject_size;
-	void *at = claim_mail(packet->peer, head.iov_len, may_spill);
+	void *at = claim_mail(packet->peer, head.iov_len);
 
-	if (!at)
-		return may_spill ? post_to_core(packet, head) : -FI_EAGAIN;
+	if (!at) {
+		packet->peer->spills = true;
+		return post_to_core(packet, head);
+	}
 	memcpy(at, head.iov_base, head.iov_len);
 	publish_mail(packet->peer, head.iov_len);
 	retire(packet, 0);
@@ -249,8 +246,7 @@ static int post(struct gpupipe_peer *peer, struct gpupipe_packet *packet)
 	int ret;
 
 	packet->channel = channel_for(peer, packet);
-	ret = packet->channel->rail.nic->is_shm &&
-			      gpupipe_peer_has_mailbox(peer)
+	ret = packet->channel->rail.nic->is_shm && peer->mailbox.memory
 		      ? post_locally(packet, head)
 		      : post_to_core(packet, head);
 	if (ret) {
@@ -263,13 +259,19 @@ static int post(struct gpupipe_peer *peer, struct gpupipe_packet *packet)
 struct gpupipe_wire_record *gpupipe_outbox_claim(struct gpupipe_peer *peer,
 						 size_t size)
 {
-	struct gpupipe_wire_packet *header;
+	struct gpupipe_wire_packet *header =
+		claim_mail(peer, sizeof(*header) + size);
 
-	if (!gpupipe_peer_has_mailbox(peer) ||
-	    !(header = claim_mail(peer, sizeof(*header) + size, true)))
+	if (!header)
 		return NULL;
 	*header = header_for(peer, 0);
 	return (void *) (header + 1);
+}
+
+/* With room to spare for control packets, which may yet go ahead of it. */
+bool gpupipe_outbox_would_mail(struct gpupipe_peer *peer, size_t size)
+{
+	return !peer->data_count && claim_mail(peer, size + 8 * GPUPIPE_KIB);
 }
 
 void gpupipe_outbox_publish(struct gpupipe_peer *peer, size_t size)

@@ -92,6 +92,9 @@ struct gpupipe_wire_record *gpupipe_outbox_claim(struct gpupipe_peer *peer,
 						 size_t size);
 void gpupipe_outbox_publish(struct gpupipe_peer *peer, size_t size);
 
+/* Whether a record that is queued now would find room in a mailbox. */
+bool gpupipe_outbox_would_mail(struct gpupipe_peer *peer, size_t size);
+
 /* Drops the unsent packets, failing the requests whose data they hold. */
 void gpupipe_outbox_drop(struct gpupipe_peer *peer, int err);
 

@@ -52,8 +52,8 @@ struct gpupipe_peer {
 	bool restarted;
 	bool said_goodbye;
 	/* How far it has read, and how far it must before we say goodbye. */
-	uint16_t their_ack;
-	uint16_t awaited_ack;
+	uint32_t their_ack;
+	uint32_t awaited_ack;
 	uint64_t asked_at;
 	/* Why our stream has a gap, until progress restarts it. */
 	int broken;

@@ -214,11 +214,12 @@ static size_t eager_limit(const struct emission *out)
 	size_t limit = out->request->domain->settings.eager_size;
 	size_t room = nic->is_shm ? GPUPIPE_WIRE_SHM_PAYLOAD_MAX
 				  : GPUPIPE_WIRE_PAYLOAD_MAX;
+	size_t mail =
+		out->gpu ? GPUPIPE_MAIL_EAGER_DEVICE : GPUPIPE_MAIL_EAGER_HOST;
 
 	if (limit == GPUPIPE_SIZE_AUTO &&
-	    gpupipe_peer_has_mailbox(out->request->peer))
-		return out->gpu ? GPUPIPE_MAIL_EAGER_DEVICE
-				: GPUPIPE_MAIL_EAGER_HOST;
+	    gpupipe_outbox_would_mail(out->request->peer, mail))
+		return mail;
 	if (limit == GPUPIPE_SIZE_AUTO)
 		limit = (out->gpu ? nic->packet_size : nic->eager_size) -
 			sizeof(struct gpupipe_wire_packet) - out->head_len;
