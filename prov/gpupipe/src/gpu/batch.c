@@ -2,7 +2,6 @@
 
 #include <limits.h>
 #include <stdlib.h>
-#include <string.h>
 #include <rdma/fi_errno.h>
 
 #include "gpu/batch.h"
@@ -164,52 +163,14 @@ static struct gpupipe_piece *first_piece(const struct gpupipe_batch *batch)
 	return gpupipe_list_first(&batch->pieces, struct gpupipe_piece, link);
 }
 
-/*
- * Data reaches the host 1.5 microseconds before the signal behind it. So a
- * tiny copy goes to a landing that is filled with one value, and is there once
- * no byte has that value. Until the signal, the landing stays the driver's.
- */
 static bool may_land(const struct gpupipe_lane *lane,
 		     const struct gpupipe_batch *batch)
 {
-	return lane->landing && may_signal(lane, batch) && batch->count == 1 &&
+	return lane->landing.bytes && may_signal(lane, batch) &&
+	       batch->count == 1 &&
 	       first_piece(batch)->len <= GPUPIPE_LANDING_BYTES &&
 	       !lane->running_count &&
-	       has_signalled(lane, lane->landing_ticket);
-}
-
-static void start_landing(struct gpupipe_lane *lane,
-			  struct gpupipe_batch *batch)
-{
-	struct gpupipe_piece *piece = first_piece(batch);
-
-	memset(lane->landing, lane->blank, piece->len);
-	lane->landing_ticket = batch->ticket;
-	piece->err = GPUPIPE_CUDA(cuMemcpyDtoHAsync, lane->landing,
-				  (CUdeviceptr) piece->from, piece->len,
-				  lane->stream);
-	batch->lands = !piece->err;
-}
-
-static bool has_landed(const struct gpupipe_lane *lane,
-		       const struct gpupipe_batch *batch)
-{
-	bool landed =
-		!memchr(lane->landing, lane->blank, first_piece(batch)->len);
-
-	atomic_thread_fence(memory_order_acquire);
-	return landed;
-}
-
-static void finish_landing(struct gpupipe_lane *lane,
-			   const struct gpupipe_batch *batch)
-{
-	struct gpupipe_piece *piece = first_piece(batch);
-
-	memcpy(piece->to, lane->landing, piece->len);
-	/* The next message may well hold the same values. */
-	if (!has_landed(lane, batch))
-		lane->blank++;
+	       has_signalled(lane, lane->landing.ticket);
 }
 
 static bool start_copies(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
@@ -218,7 +179,11 @@ static bool start_copies(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
 	bool launched;
 
 	if (may_land(lane, batch)) {
-		start_landing(lane, batch);
+		piece = first_piece(batch);
+		piece->err = gpupipe_landing_start(&lane->landing, lane->stream,
+						   piece->from, piece->len,
+						   batch->ticket);
+		batch->lands = !piece->err;
 		return false;
 	}
 	launched = launch(lane, batch);
@@ -362,7 +327,7 @@ static bool has_finished(struct gpupipe_lane *lane, struct gpupipe_batch *batch)
 	if (!batch->signals)
 		return driver_says_finished(lane, batch);
 	if (has_signalled(lane, batch->ticket) ||
-	    (batch->lands && has_landed(lane, batch)))
+	    (batch->lands && gpupipe_landing_full(&lane->landing)))
 		return true;
 	if (gpupipe_now() - batch->asked < SIGNAL_PATIENCE)
 		return false;
@@ -380,7 +345,7 @@ bool gpupipe_batch_finished(struct gpupipe_lane *lane,
 		return false;
 	}
 	if (!batch->err && batch->lands)
-		finish_landing(lane, batch);
+		gpupipe_landing_take(&lane->landing, first_piece(batch)->to);
 	if (!batch->err && batch->timed)
 		learn_from(lane, batch);
 	return true;

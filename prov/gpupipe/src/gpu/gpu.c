@@ -95,7 +95,7 @@ void gpupipe_gpu_use_signals(struct gpupipe_gpu *gpu, char *pinned)
 	for (size_t i = 0; i < GPUPIPE_LANES; i++)
 		gpu->lanes[i].signal =
 			(void *) (pinned + i * GPUPIPE_SIGNAL_STRIDE);
-	gpu->lanes[GPUPIPE_TO_HOST].landing =
+	gpu->lanes[GPUPIPE_TO_HOST].landing.bytes =
 		pinned + GPUPIPE_SIGNAL_BYTES - GPUPIPE_LANDING_BYTES;
 }
 

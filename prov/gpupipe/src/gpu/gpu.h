@@ -10,6 +10,7 @@
 #include "gpu/context.h"
 #include "gpu/device.h"
 #include "gpu/kernel.h"
+#include "gpu/landing.h"
 #include "gpu/pointer.h"
 #include "util/list.h"
 
@@ -33,10 +34,7 @@ struct gpupipe_lane {
 	 */
 	_Atomic uint32_t *signal;
 	uint32_t tickets;
-	/* If not NULL, where a tiny copy is watched: see gpu/batch.c. */
-	char *landing;
-	uint32_t landing_ticket;
-	char blank;
+	struct gpupipe_landing landing;
 	/* Pieces not yet given to the driver, and batches that were. */
 	struct gpupipe_list queued;
 	struct gpupipe_list running;
@@ -85,7 +83,6 @@ int gpupipe_gpu_get(struct gpupipe_list *gpus,
  * microsecond sooner than by events. It has no copy under way.
  */
 #define GPUPIPE_SIGNAL_STRIDE 64
-#define GPUPIPE_LANDING_BYTES 256
 #define GPUPIPE_SIGNAL_BYTES                                                   \
 	((size_t) GPUPIPE_LANES * GPUPIPE_SIGNAL_STRIDE + GPUPIPE_LANDING_BYTES)
 void gpupipe_gpu_use_signals(struct gpupipe_gpu *gpu, char *pinned);

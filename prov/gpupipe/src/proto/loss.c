@@ -70,7 +70,7 @@ void gpupipe_loss_follow(struct gpupipe_peer *peer, int err)
 void gpupipe_loss_restart(struct gpupipe_peer *peer, int err)
 {
 	gpupipe_loss_follow(peer, err);
-	gpupipe_outbox_abandon(peer, err);
+	gpupipe_depart_abandon(peer, err);
 	peer->broken = 0;
 	peer->epoch += 2;
 	peer->first_seq = peer->tx_seq;

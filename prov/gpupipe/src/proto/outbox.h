@@ -1,15 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
-/*
- * Sending records to a peer. Records that wait together share a packet, and a
- * packet takes its sequence number only as the core accepts it, so a failure
- * before then leaves no gap.
- */
+/* Queueing records for a peer. Those that wait together share a packet. */
 
 #ifndef GPUPIPE_PROTO_OUTBOX_H
 #define GPUPIPE_PROTO_OUTBOX_H
 
-#include "proto/request.h"
+#include "proto/depart.h"
 
 /* Unsent data packets to one peer, past which a post gets -FI_EAGAIN. */
 #define GPUPIPE_OUTBOX_MAX 256
@@ -60,9 +56,6 @@ static inline void gpupipe_packet_hold(struct gpupipe_packet *packet,
 	gpupipe_list_append(&packet->waiters, &waiter->link);
 }
 
-/* One of the packet's payloads has come off the GPU. */
-void gpupipe_packet_filled(struct gpupipe_packet *packet);
-
 static inline bool gpupipe_outbox_empty(const struct gpupipe_peer *peer)
 {
 	return gpupipe_list_empty(&peer->control) && !peer->data_count;
@@ -80,28 +73,7 @@ void gpupipe_outbox_flush_full(struct gpupipe_peer *peer);
  */
 void gpupipe_outbox_flush_promising(struct gpupipe_peer *peer);
 
-/* Sends a packet that is on no queue now, or frees it and fails. */
-int gpupipe_outbox_send_now(struct gpupipe_peer *peer,
-			    struct gpupipe_packet *packet);
-
-/*
- * Where to write a packet's one record straight into the mailbox of a peer that
- * needs no hello, or NULL. Publishing sends it.
- */
-struct gpupipe_wire_record *gpupipe_outbox_claim(struct gpupipe_peer *peer,
-						 size_t size);
-void gpupipe_outbox_publish(struct gpupipe_peer *peer, size_t size);
-
-/* Whether a record that is queued now would find room in a mailbox. */
-bool gpupipe_outbox_would_mail(struct gpupipe_peer *peer, size_t size);
-
 /* Drops the unsent packets, failing the requests whose data they hold. */
 void gpupipe_outbox_drop(struct gpupipe_peer *peer, int err);
-
-/* Stops waiting for packets that the core may never give back. */
-void gpupipe_outbox_abandon(struct gpupipe_peer *peer, int err);
-
-/* At each tick: ends the sends that have waited long enough for a tail. */
-void gpupipe_outbox_expire(struct gpupipe_transport *transport, bool all);
 
 #endif

@@ -138,7 +138,7 @@ static void tick(struct gpupipe_domain *domain)
 	gpupipe_imports_sweep();
 	gpupipe_list_foreach(&domain->transports, transport, link) {
 		gpupipe_liveness_tick(transport);
-		gpupipe_outbox_expire(transport, false);
+		gpupipe_depart_expire(transport, false);
 		gpupipe_chunks_expire(transport, false);
 		gpupipe_chunks_relieve(transport);
 		gpupipe_exports_sweep(&transport->exports);

@@ -153,7 +153,7 @@ static void quiesce(struct gpupipe_transport *transport)
 	gpupipe_rails_close(transport);
 	gpupipe_flush_cleanup(transport);
 	for_each_peer(transport, drop_packets);
-	gpupipe_outbox_expire(transport, true);
+	gpupipe_depart_expire(transport, true);
 	gpupipe_chunks_expire(transport, true);
 	gpupipe_copier_wait(copier, NULL);
 	for_each_peer(transport, drop_arrivals);

@@ -26,7 +26,7 @@ static int send_packet(struct gpupipe_peer *peer, const struct gpupipe_op *op,
 	build(gpupipe_packet_next(packet), op, size);
 	gpupipe_packet_commit(packet, size);
 	packet->owed = true;
-	return gpupipe_outbox_send_now(peer, packet);
+	return gpupipe_depart_now(peer, packet);
 }
 
 static void report(struct gpupipe_transport *transport,
@@ -52,12 +52,12 @@ int gpupipe_express_send(struct gpupipe_peer *peer,
 	size_t size = sizeof(struct gpupipe_wire_record) +
 		      sizeof(struct gpupipe_wire_envelope) +
 		      op->local.iov->iov_len;
-	struct gpupipe_wire_record *record = gpupipe_outbox_claim(peer, size);
+	struct gpupipe_wire_record *record = gpupipe_depart_claim(peer, size);
 	int ret = 0;
 
 	if (record) {
 		build(record, op, size);
-		gpupipe_outbox_publish(peer, size);
+		gpupipe_depart_publish(peer, size);
 	} else if (gpupipe_express_injects(peer, op->local.iov->iov_len)) {
 		ret = send_packet(peer, op, size);
 	} else {

@@ -111,7 +111,7 @@ static int inject(const struct emission *out)
 	}
 	gpupipe_packet_commit(packet, size);
 	packet->owed = true;
-	ret = gpupipe_outbox_send_now(peer, packet);
+	ret = gpupipe_depart_now(peer, packet);
 	if (!ret && wants_answer(out))
 		gpupipe_request_await(request);
 	return ret;
@@ -218,7 +218,7 @@ static size_t eager_limit(const struct emission *out)
 		out->gpu ? GPUPIPE_MAIL_EAGER_DEVICE : GPUPIPE_MAIL_EAGER_HOST;
 
 	if (limit == GPUPIPE_SIZE_AUTO &&
-	    gpupipe_outbox_would_mail(out->request->peer, mail))
+	    gpupipe_depart_would_mail(out->request->peer, mail))
 		return mail;
 	if (limit == GPUPIPE_SIZE_AUTO)
 		limit = (out->gpu ? nic->packet_size : nic->eager_size) -
