@@ -56,6 +56,20 @@ static void fill(char *to, const struct copy *copy, size_t len)
 			memcpy(to + i, &copy->fill, copy->fill_width);
 }
 
+/* The processor may watch a small copy arrive in pinned memory. */
+static void move(char *to, const char *from, size_t len)
+{
+	char bytes[256];
+
+	if (len > sizeof(bytes)) {
+		memmove(to, from, len);
+		return;
+	}
+	memcpy(bytes, from, len);
+	for (size_t i = 0; i < len; i++)
+		__atomic_store_n(&to[i], bytes[i], __ATOMIC_RELEASE);
+}
+
 static enum sim_step step_copy(struct sim_op *base, CUcontext context)
 {
 	struct copy_op *op = (struct copy_op *) base;
@@ -76,7 +90,7 @@ static enum sim_step step_copy(struct sim_op *base, CUcontext context)
 	if (copy->fill_width)
 		fill(to, copy, len);
 	else
-		memmove(to, from, len);
+		move(to, from, len);
 	op->done += len;
 	return op->done == copy->width * copy->height ? SIM_DONE : SIM_MORE;
 }
