@@ -56,10 +56,15 @@ def under_plain_mpi(spec: JobSpec) -> JobSpec:
     return replace(spec, name=f"plain-{spec.name}", mca=mca, plain_mpi=True)
 
 
+def without_launcher(spec: JobSpec) -> JobSpec:
+    env = {name: value for name, value in spec.env.items() if name not in LAUNCHER}
+    return replace(spec, name=f"default-{spec.name}", env=env)
+
+
 # As fi_gpupipe_run sets them. The bare core gets them too, so that the wire is the same.
 LAUNCHER = {
-    "FI_OFI_RXM_BUFFER_SIZE": "33344",
-    "FI_OFI_RXM_MSG_RX_SIZE": "1024",
+    "FI_OFI_RXM_BUFFER_SIZE": "66112",
+    "FI_OFI_RXM_MSG_RX_SIZE": "512",
     "FI_OFI_GPUPIPE_BATCH_SENDS": "on",
 }
 ONE_RAIL = {"FI_OFI_GPUPIPE_RAILS": "1"}
@@ -95,6 +100,7 @@ def job_specs(variants: dict[str, dict[str, str]]) -> dict[str, JobSpec]:
     """Each variant gives every job a twin, JOB+VARIANT, with more variables."""
     network = over_libfabric("mpi-network", f"{OURS};tcp", ONE_RAIL)
     node = over_libfabric("mpi-node", f"{OURS};tcp", {})
+    core = over_libfabric("mpi-core-host", CORE, {}, cuda=False)
     specs = [
         # Apart, since the endpoints of one process share its budget of pinned memory.
         *(JobSpec(f"fabric-{name}", CHANNELS) for name in ("network", "node", "no-ipc")),
@@ -108,7 +114,8 @@ def job_specs(variants: dict[str, dict[str, str]]) -> dict[str, JobSpec]:
         under_plain_mpi(node),
         over_libfabric("mpi-network-host", f"{OURS};tcp", ONE_RAIL, cuda=False),
         over_libfabric("mpi-core", CORE, {}),
-        over_libfabric("mpi-core-host", CORE, {}, cuda=False),
+        core,
+        without_launcher(core),
         open_mpi("ob1-tcp", OB1_TCP, {}),
         open_mpi("ob1-smcuda", {"pml": "ob1", "btl": "self,smcuda"}, {}),
         open_mpi("ucx-tcp", UCX, UCX_TCP),

@@ -122,6 +122,8 @@ def host_suites() -> list[Suite]:
     through_mpi = [
         Entrant(OURS, "mpi-network-host", "mpi", "host:host", "ours"),
         Entrant("bare", "mpi-core-host", "mpi", "host:host", "limit"),
+        # Shows that the launcher's settings do the bare core no harm.
+        Entrant("bare, rxm's defaults", "default-mpi-core-host", "mpi", "host:host", "limit"),
         Entrant(f"{OURS}, CUDA on", "mpi-network", "mpi", "host:host", "ours"),
         Entrant("bare, CUDA on", "mpi-core", "mpi", "host:host", "limit"),
     ]

@@ -92,6 +92,30 @@ TEST(loans, a_sink_that_cannot_map_gets_the_data_another_way)
 	CHECK_EQ(loans(), me == alice ? FT_COUNT(kinds) : 3);
 }
 
+TEST(loans, small_ones_resume_after_a_sink_could_not_map)
+{
+	struct op *ops[COUNT] = {0};
+	uint64_t before;
+
+	map_once();
+	EXPECT_DONE(me == alice ? post_tsend(me, bob, slice(0, STRIDE), TAG)
+				: post_trecv(me, alice, blank(FT_HOST, STRIDE),
+					     TAG));
+	usleep(20000);
+	for (int i = 0; me == bob && i < COUNT; i++)
+		ops[i] = post_trecv(me, alice, slice(i, 8), TAG);
+	barrier();
+	progress();
+	before = loans();
+	for (int i = 0; me == alice && i < COUNT; i++)
+		ops[i] = post_tsend(me, bob, slice(i, 8), TAG);
+	CHECK(me == bob || loans() > before);
+	for (int i = 0; i < COUNT; i++) {
+		EXPECT_DONE(ops[i]);
+		CHECK(ft_buf_check_at(whole, i * STRIDE, 8, 1, i * STRIDE));
+	}
+}
+
 TEST(loans, a_short_receive_is_truncated)
 {
 	static const size_t lens[] = {STRIDE - 1, 100, 0};

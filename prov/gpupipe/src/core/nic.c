@@ -44,7 +44,7 @@ static size_t rxm_buffer_size(void)
 	size_t size = text ? strtoull(text, NULL, 0) : 0;
 
 	return gpupipe_min(gpupipe_max(size, 16 * GPUPIPE_KIB),
-			   64 * GPUPIPE_KIB);
+			   65 * GPUPIPE_KIB);
 }
 
 /* These crash if a connection ends between two segments of a message. */

@@ -125,8 +125,8 @@ struct gpupipe_peer {
 	/* The buffer of an inject that we have refused, or NULL. */
 	const void *deflected;
 	uint64_t last_heard;
-	/* Small sends to go eagerly, since it did not map the last one. */
-	unsigned int map_backoff;
+	/* Till then small sends go eagerly, since it did not map the last. */
+	uint64_t map_again_at;
 	const struct gpupipe_gpu *told_gpu;
 	bool has_gpu;
 	uint8_t gpu_uuid[GPUPIPE_UUID_BYTES];

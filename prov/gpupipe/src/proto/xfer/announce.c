@@ -43,11 +43,7 @@ bool gpupipe_announce_pays(const struct gpupipe_request *request,
 	if (peer->device_sends < BURST_MIN &&
 	    gpupipe_now() - peer->last_heard > POLLING_TIME)
 		return false;
-	if (peer->map_backoff) {
-		peer->map_backoff--;
-		return false;
-	}
-	return true;
+	return request->domain->now >= peer->map_again_at;
 }
 
 static unsigned int own_abilities(struct gpupipe_xfer *xfer)

@@ -123,7 +123,8 @@ bool gpupipe_loan_make_another(struct gpupipe_request *request,
 
 	request->moved = request->buffer.len;
 	if (!follows(request, earlier) || !earlier->awaits_answer ||
-	    (request->flags & FI_INJECT) || peer->map_backoff)
+	    (request->flags & FI_INJECT) ||
+	    request->domain->now < peer->map_again_at)
 		return false;
 	prepare_like(request, earlier);
 	burst = gpupipe_burst_count(request);

@@ -6,8 +6,8 @@
 #include "proto/xfer/offer.h"
 #include "proto/xfer/source.h"
 
-/* Small sends that go eagerly after the sink has not mapped one. */
-#define MAP_BACKOFF 1024
+/* Long enough that a sink which never maps loses little by our tries. */
+#define MAP_BACKOFF (10 * GPUPIPE_MSEC)
 
 static void tell_error(struct gpupipe_peer *peer, enum gpupipe_record_type type,
 		       uint64_t id, int err)
@@ -454,7 +454,8 @@ static void learn_outcome(struct gpupipe_request *request,
 
 	if ((!xfer || (xfer->has_offer && xfer->gpu)) &&
 	    notice->path != GPUPIPE_PATH_IPC)
-		request->peer->map_backoff = MAP_BACKOFF;
+		request->peer->map_again_at =
+			request->domain->now + MAP_BACKOFF;
 	if (!xfer || !xfer->running || xfer->route != GPUPIPE_ROUTE_PUSH)
 		request->path = notice->path;
 	request->moved = notice->value;
