@@ -64,7 +64,8 @@ def without_launcher(spec: JobSpec) -> JobSpec:
 # As fi_gpupipe_run sets them. The bare core gets them too, so that the wire is the same.
 LAUNCHER = {
     "FI_OFI_RXM_BUFFER_SIZE": "66112",
-    "FI_OFI_RXM_MSG_RX_SIZE": "512",
+    "FI_OFI_RXM_MSG_RX_SIZE": "128",
+    "FI_TCP_MAX_INJECT": "512",
     "FI_OFI_GPUPIPE_BATCH_SENDS": "on",
 }
 ONE_RAIL = {"FI_OFI_GPUPIPE_RAILS": "1"}

@@ -105,6 +105,12 @@ def allocator_suite() -> Suite:
     return Suite("allocators", entrants, {"latency": [8], "bandwidth": [MIB, 64 * MIB]})
 
 
+def duplex_suite() -> Suite:
+    """Staging between two ranks on one GPU loads its link in both directions."""
+    entrant = replace(PCIE[0], name=f"{COPY_OUT}, beside one to the device")
+    return Suite("pcie", [entrant], {"both-ways": [2 * MIB, 64 * MIB]})
+
+
 def host_suite(name: str, jobs: dict[str, str], channels: dict[str, str]) -> Suite:
     entrants = [
         Entrant(f"{who}{state}", job, channel, "host:host", "limit" if who == "bare" else "ours")
@@ -141,5 +147,6 @@ def with_variants(suite: Suite, variants: list[str]) -> Suite:
 
 
 def all_suites(variants: list[str]) -> list[Suite]:
-    suites = [*device_suites("network"), *device_suites("node"), allocator_suite(), *host_suites()]
+    suites = [*device_suites("network"), *device_suites("node")]
+    suites += [allocator_suite(), duplex_suite(), *host_suites()]
     return [with_variants(suite, variants) for suite in suites]

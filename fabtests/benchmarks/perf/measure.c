@@ -163,20 +163,23 @@ static enum ft_mem copyable(enum ft_mem kind)
 	return kind == FT_HOST ? FT_PINNED : kind;
 }
 
+/* Rank 0's copies are timed. For both ways over PCIe, rank 1 copies back. */
 static void plan_copies(struct run *run)
 {
-	const enum ft_mem *memory = run->request->memory;
+	enum ft_mem from = run->request->memory[run->rank];
+	enum ft_mem to = run->request->memory[!run->rank];
 
-	if (memory[0] == memory[1]) {
+	if (from == to) {
 		run->copy_from = perf_copy_map(
 			run->channel, perf_buffer(FT_DEVICE, PERF_SOURCE));
 		run->sink_seed = 1;
-	} else if (run->rank == 0) {
-		run->copy_from =
-			perf_buffer(copyable(memory[0]), PERF_SOURCE)->ptr;
+		if (run->rank == 0)
+			run->sink = perf_buffer(copyable(to), PERF_SINK);
+	} else if (run->rank == 0 || run->request->test == PERF_BOTH_WAYS) {
+		run->copy_from = perf_buffer(copyable(from), PERF_SOURCE)->ptr;
+		run->sink_seed = run->rank;
+		run->sink = perf_buffer(copyable(to), PERF_SINK);
 	}
-	if (run->rank == 0)
-		run->sink = perf_buffer(copyable(memory[1]), PERF_SINK);
 }
 
 static void plan_messages(struct run *run)

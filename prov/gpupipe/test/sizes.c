@@ -65,6 +65,21 @@ TEST(sizes, the_eager_size_is_the_threshold)
 	}
 }
 
+/* The size that the launcher gives them. */
+TEST(sizes, the_threshold_follows_rxm_s_buffers)
+{
+	setenv("FI_OFI_RXM_BUFFER_SIZE", "66112", 1);
+	open_pair(NULL);
+	if (!strstr(ft_stats_json(alice->ep), "\"tcp;ofi_rxm\""))
+		cr_skip_test("this needs rxm over tcp");
+	introduce(alice, bob);
+	EACH(pair, pairings) {
+		both_orders(pair, 64 * FT_KIB, PATH_EAGER);
+		both_orders(pair, 65 * FT_KIB,
+			    network_path(pair->from, pair->to));
+	}
+}
+
 TEST(sizes, around_chunk_edges_with_one_chunk_in_flight)
 {
 	ft_setting("EAGER_SIZE", "8K");
