@@ -9,20 +9,23 @@
 #define SHM_BUFFERS 96
 #define FEWEST_POSTED 2
 #define CALM_PACKETS 32
+/* Larger packets count as several: their buffers push more out of cache. */
+#define CALM_PACKET_BYTES (4 * GPUPIPE_KIB)
 
 /*
  * The core fills buffers in turn, so the fewer are posted, the more of them
  * stay in cache. tcp loses little by finding none, so there we post only as
  * many as bursts have lately needed.
  */
-static void adapt(struct gpupipe_inbox *inbox)
+static void adapt(struct gpupipe_inbox *inbox, size_t len)
 {
 	inbox->last_packet = inbox->channel->transport->domain->now;
 	if (!inbox->posted)
 		gpupipe_inbox_want_more(inbox);
+	inbox->calm += (unsigned int) (1 + len / CALM_PACKET_BYTES);
 	if (inbox->posted <= inbox->wanted / 2) {
 		inbox->calm = 0;
-	} else if (++inbox->calm == CALM_PACKETS) {
+	} else if (inbox->calm >= CALM_PACKETS) {
 		inbox->calm = 0;
 		inbox->wanted = (unsigned int) gpupipe_max(inbox->wanted / 2,
 							   FEWEST_POSTED);
@@ -40,7 +43,7 @@ static void received(struct gpupipe_core_op *op, int err, size_t len)
 	inbox->lent++;
 	inbox->posted--;
 	if (inbox->channel->rail.nic->is_tcp)
-		adapt(inbox);
+		adapt(inbox, len);
 	if (!err)
 		inbox->arrived(inbox->channel->transport, inbuf->data,
 			       gpupipe_min(len, inbox->stride), inbuf);
