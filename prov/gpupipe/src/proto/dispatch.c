@@ -107,6 +107,20 @@ static void learn_gpu(struct gpupipe_peer *peer,
 				       sizeof(body->uuid));
 }
 
+static void answer_probe(struct gpupipe_peer *peer, struct gpupipe_cursor rest)
+{
+	const struct gpupipe_wire_notice *chased =
+		gpupipe_cursor_take(&rest, sizeof(*chased));
+
+	if (peer->said_goodbye)
+		return;
+	if (chased)
+		gpupipe_source_chased(peer, chased);
+	if (gpupipe_list_empty(&peer->control))
+		gpupipe_outbox_control(peer, GPUPIPE_RECORD_NOTHING, NULL, 0,
+				       NULL);
+}
+
 static int take_peer_record(struct gpupipe_peer *peer, unsigned int type,
 			    const void *body, struct gpupipe_cursor rest)
 {
@@ -131,9 +145,7 @@ static int take_peer_record(struct gpupipe_peer *peer, unsigned int type,
 		peer->throttles = type == GPUPIPE_RECORD_THROTTLE;
 		break;
 	case GPUPIPE_RECORD_PROBE:
-		if (gpupipe_list_empty(&peer->control) && !peer->said_goodbye)
-			gpupipe_outbox_control(peer, GPUPIPE_RECORD_NOTHING,
-					       NULL, 0, NULL);
+		answer_probe(peer, rest);
 		break;
 	case GPUPIPE_RECORD_BYE:
 		gpupipe_loss_goodbye(peer);

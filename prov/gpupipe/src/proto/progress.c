@@ -13,6 +13,7 @@
 #include "proto/sleep.h"
 #include "proto/transmit.h"
 #include "proto/xfer/chunk.h"
+#include "proto/xfer/fetch.h"
 #include "proto/xfer/flush.h"
 
 /* Polling sockets takes a system call, which delays news from shm or the GPU.
@@ -141,6 +142,7 @@ static void tick(struct gpupipe_domain *domain)
 		gpupipe_depart_expire(transport, false);
 		gpupipe_chunks_expire(transport, false);
 		gpupipe_chunks_relieve(transport);
+		gpupipe_fetch_chase(transport);
 		gpupipe_exports_sweep(&transport->exports);
 		gpupipe_regcache_sweep(&transport->regcache);
 	}

@@ -207,7 +207,10 @@ struct gpupipe_wire_grant {
 /* The body of RELEASE, FINISH, DECLINE, REFUSE, ABORT and REVOKE. */
 struct gpupipe_wire_notice {
 	uint64_t id;
-	/* RELEASE: an offset. FINISH: bytes moved. DECLINE: the reason. */
+	/*
+	 * RELEASE: an offset. FINISH: bytes moved. DECLINE: the reason.
+	 * PROBE: the label of a chunk.
+	 */
 	uint64_t value;
 	/* A positive FI_E* code, or 0. */
 	uint32_t err;

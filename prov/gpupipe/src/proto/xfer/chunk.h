@@ -44,6 +44,7 @@ struct gpupipe_chunk {
 	uint8_t their_slot;
 	/* A late send may still carry its label, which is never used again. */
 	bool label_spent;
+	unsigned int granted_ticks;
 	unsigned int limbo_ticks;
 	/* The peer's count of releases when it was abandoned. */
 	unsigned int releases;

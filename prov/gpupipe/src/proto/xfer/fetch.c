@@ -6,6 +6,8 @@
 #include "proto/xfer/offer.h"
 #include "proto/xfer/plan.h"
 
+#define OVERDUE_TICKS 8
+
 static void drained(struct gpupipe_chunk *chunk, int err)
 {
 	struct gpupipe_xfer *xfer = chunk->xfer;
@@ -230,4 +232,33 @@ void gpupipe_fetch_mapped(struct gpupipe_xfer *xfer,
 	}
 	gpupipe_chunk_put(chunk);
 	gpupipe_plan_fall_back(xfer, unmappable(xfer->route, ret));
+}
+
+/*
+ * tcp completes a write once its socket has it, so a reset loses it unnoticed.
+ * A source's answer proves the loss only if it follows on the same connection.
+ */
+static bool may_be_lost(const struct gpupipe_chunk *chunk)
+{
+	return chunk->state == GPUPIPE_CHUNK_GRANTED && chunk->xfer &&
+	       !chunk->xfer->over && !chunk->peer->local &&
+	       !chunk->channel->rail.slot && chunk->channel->rail.nic->is_tcp;
+}
+
+/* The questions grow rarer, since a busy source will find them all waiting. */
+void gpupipe_fetch_chase(struct gpupipe_transport *transport)
+{
+	for (uint32_t i = 0; i < transport->chunks.count; i++) {
+		struct gpupipe_chunk *chunk =
+			gpupipe_pool_at(&transport->chunks, i);
+
+		if (!chunk || !may_be_lost(chunk) ||
+		    ++chunk->granted_ticks < OVERDUE_TICKS ||
+		    __builtin_popcount(chunk->granted_ticks) != 1)
+			continue;
+		gpupipe_outbox_notice(chunk->peer, GPUPIPE_RECORD_PROBE,
+				      (struct gpupipe_wire_notice){
+					      .id = chunk->xfer->their_id,
+					      .value = chunk->move.label});
+	}
 }

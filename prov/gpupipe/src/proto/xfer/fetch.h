@@ -14,4 +14,7 @@ void gpupipe_fetch_issue(struct gpupipe_xfer *xfer);
 void gpupipe_fetch_mapped(struct gpupipe_xfer *xfer,
 			  const struct gpupipe_wire_offer *offer, size_t len);
 
+/* At each tick: asks the sources about chunks that are overdue. */
+void gpupipe_fetch_chase(struct gpupipe_transport *transport);
+
 #endif

@@ -428,6 +428,22 @@ int gpupipe_source_grant(struct gpupipe_peer *peer,
 	return 0;
 }
 
+void gpupipe_source_chased(struct gpupipe_peer *peer,
+			   const struct gpupipe_wire_notice *notice)
+{
+	struct gpupipe_xfer *xfer = find(peer, notice->id);
+	struct gpupipe_chunk *chunk;
+
+	if (xfer) {
+		gpupipe_list_foreach(&xfer->chunks, chunk, link) {
+			if (chunk != xfer->early &&
+			    chunk->move.label == notice->value)
+				return;
+		}
+	}
+	tell_error(peer, GPUPIPE_RECORD_REFUSE, notice->value, -FI_ECONNRESET);
+}
+
 int gpupipe_source_release(struct gpupipe_peer *peer,
 			   const struct gpupipe_wire_notice *notice)
 {

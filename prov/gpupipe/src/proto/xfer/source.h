@@ -26,4 +26,8 @@ int gpupipe_source_release(struct gpupipe_peer *peer,
 int gpupipe_source_finish(struct gpupipe_peer *peer,
 			  const struct gpupipe_wire_notice *notice);
 
+/* The sink still awaits a chunk: refuses it, unless it has yet to leave. */
+void gpupipe_source_chased(struct gpupipe_peer *peer,
+			   const struct gpupipe_wire_notice *notice);
+
 #endif

@@ -1,0 +1,167 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+
+/* Connections of tcp that lose data while both peers live. */
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include "harness.h"
+
+#define LEN (200 * FT_KIB)
+#define TAG 1
+#define FD_LIMIT 1024
+/* Past the sink's first question about a chunk. */
+#define OVERDUE_SECONDS 2.6
+
+static bool is_connection(int fd)
+{
+	struct sockaddr_in name;
+	socklen_t len = sizeof(name);
+
+	return !getpeername(fd, (struct sockaddr *) &name, &len) &&
+	       name.sin_family == AF_INET;
+}
+
+/* Throws away all that is on its way, and returns how much that was. */
+static size_t empty_sockets(void)
+{
+	static char bin[64 * FT_KIB];
+	size_t total = 0, before;
+	ssize_t len;
+
+	do {
+		before = total;
+		usleep(50000);
+		for (int fd = 0; fd < FD_LIMIT; fd++) {
+			while (is_connection(fd) &&
+			       (len = recv(fd, bin, sizeof(bin),
+					   MSG_DONTWAIT)) > 0)
+				total += (size_t) len;
+		}
+	} while (total > before);
+	return total;
+}
+
+static void end_connections(void)
+{
+	for (int fd = 0; fd < FD_LIMIT; fd++) {
+		if (is_connection(fd))
+			shutdown(fd, SHUT_RDWR);
+	}
+}
+
+static void open_over_tcp(void)
+{
+	if (!strstr(ft_provider(), "tcp"))
+		cr_skip_test("this needs tcp");
+	open_pair(NULL);
+	TRANSFER(alice, bob, FT_DEVICE, FT_HOST, LEN, PATH_WRITE);
+}
+
+struct in_flight {
+	struct ft_buf *in;
+	struct op *send, *recv;
+};
+
+/* Leaves alice paused, with bob's grant unread. */
+static struct in_flight grant_a_chunk(void)
+{
+	struct in_flight message;
+
+	open_over_tcp();
+	message.in = blank(FT_HOST, LEN);
+	message.send = post_tsend(alice, bob, filled(FT_DEVICE, LEN, 1), TAG);
+	await_unexpected(bob, TAG);
+	alice->paused = true;
+	message.recv = post_trecv(bob, alice, message.in, TAG);
+	settle();
+	return message;
+}
+
+TEST(resets, a_receive_whose_last_chunk_is_lost_fails)
+{
+	struct in_flight message = grant_a_chunk();
+
+	bob->paused = true;
+	alice->paused = false;
+	EXPECT_DONE(message.send);
+	CHECK_GE(empty_sockets(), LEN);
+	end_connections();
+	bob->paused = false;
+	EXPECT_END(message.recv, FI_ECONNRESET);
+	TRANSFER(alice, bob, FT_DEVICE, FT_HOST, LEN, PATH_WRITE);
+}
+
+/* The question finds the chunk still to leave, or follows it. */
+TEST(resets, a_chunk_that_is_only_late_arrives)
+{
+	struct in_flight message = grant_a_chunk();
+	double start = ft_now();
+
+	AWAIT(ft_now() - start > OVERDUE_SECONDS);
+	alice->paused = false;
+	EXPECT_DONE(message.send);
+	EXPECT_DONE(message.recv);
+	CHECK(ft_buf_check(message.in, LEN, 1));
+}
+
+static void start_messages(struct in_flight messages[8], uint64_t *random)
+{
+	for (int i = 0; i < 8; i++) {
+		struct node *from = i < 4 ? alice : bob;
+		struct node *to = i < 4 ? bob : alice;
+		const struct pairing *pair = &pairings[i % 4];
+		size_t len = LEN + ft_random(random) % (3 * FT_MIB);
+
+		messages[i].in = blank(pair->to, len);
+		messages[i].send =
+			post_tsend(from, to, filled(pair->from, len, i), i);
+		await_unexpected(to, i);
+	}
+	for (int i = 0; i < 8; i++)
+		messages[i].recv = post_trecv(i < 4 ? bob : alice, NULL,
+					      messages[i].in, i);
+}
+
+/* Sends may fail until each side has heard of the other's loss. */
+static void await_recovery(struct node *from, struct node *to)
+{
+	struct ft_buf *out = filled(FT_HOST, 8, 1);
+	struct op *send;
+	int failures = 0;
+
+	do {
+		CHECK_LE(failures++, 2);
+		post_recv(to, NULL, blank(FT_HOST, out->len));
+		send = SEND(from, to, out, .untagged = true,
+			    .flags = FI_MATCH_COMPLETE);
+		AWAIT(send->count);
+	} while (send->done.err);
+}
+
+TEST(resets, at_any_moment_all_that_was_matched_ends)
+{
+	struct in_flight messages[8];
+	uint64_t random = test_seed();
+
+	need_slow();
+	open_over_tcp();
+	start_messages(messages, &random);
+	for (uint64_t polls = ft_random(&random) % 40; polls; polls--)
+		progress();
+	empty_sockets();
+	end_connections();
+	for (int i = 0; i < 8; i++) {
+		const struct in_flight *message = &messages[i];
+
+		describe("message %d", i);
+		AWAIT(message->send->count && message->recv->count);
+		CHECK(message->recv->done.err ||
+		      ft_buf_check(message->in, message->in->len, i));
+		CHECK(ft_buf_check_guards(message->in));
+	}
+	await_recovery(alice, bob);
+	await_recovery(bob, alice);
+	TRANSFER(alice, bob, FT_DEVICE, FT_HOST, LEN, PATH_WRITE);
+	TRANSFER(bob, alice, FT_HOST, FT_HOST, LEN, PATH_DIRECT);
+}
