@@ -11,6 +11,7 @@ OURS_PLAIN = f"{OURS}, plain MPI"
 OURS_FI = f"{OURS} (fi)"
 BY_HAND_FI = f"{BY_HAND} (fi)"
 BARE_CORE = "bare core, host (fi)"
+BARE_DEFAULTS = "bare, rxm's defaults"
 BARE_COPY = "bare device copy"
 COPY_OUT = "bare copy to host"
 COPY_IN = "bare copy to device"
@@ -128,8 +129,8 @@ def host_suites() -> list[Suite]:
     through_mpi = [
         Entrant(OURS, "mpi-network-host", "mpi", "host:host", "ours"),
         Entrant("bare", "mpi-core-host", "mpi", "host:host", "limit"),
-        # Shows that the launcher's settings do the bare core no harm.
-        Entrant("bare, rxm's defaults", "default-mpi-core-host", "mpi", "host:host", "limit"),
+        # What a site ran before it took up the launcher.
+        Entrant(BARE_DEFAULTS, "default-mpi-core-host", "mpi", "host:host", "limit"),
         Entrant(f"{OURS}, CUDA on", "mpi-network", "mpi", "host:host", "ours"),
         Entrant("bare, CUDA on", "mpi-core", "mpi", "host:host", "limit"),
     ]

@@ -7,7 +7,17 @@ from statistics import geometric_mean
 
 from .catalog import OURS
 from .results import RATE_BELOW, Run, Series, size_name
-from .suites import BARE_COPY, BARE_CORE, BY_HAND_FI, COPY_IN, COPY_OUT, MIB, OURS_FI, OURS_PLAIN
+from .suites import (
+    BARE_COPY,
+    BARE_CORE,
+    BARE_DEFAULTS,
+    BY_HAND_FI,
+    COPY_IN,
+    COPY_OUT,
+    MIB,
+    OURS_FI,
+    OURS_PLAIN,
+)
 from .tables import markdown
 
 # Times the best peer, in the geometric mean over sizes: (without MPS, with it).
@@ -143,9 +153,10 @@ def on_host(run: Run) -> Iterator[Verdict]:
     for test in ("latency", "bandwidth"):
         ratios = speedups(run, "host shm", test, "shm rail", "bare")
         yield from mean(f"host {test} on the node over bare shm", ratios, 0.9)
-        ratios = speedups(run, "host mpi", test, OURS, "bare")
-        yield from mean(f"host MPI {test} over the bare core", ratios, 0.95)
-        yield from worst(f"host MPI {test} over the bare core", ratios, 0.85)
+        for bare, core in (("bare", "bare core"), (BARE_DEFAULTS, "bare core at its defaults")):
+            ratios = speedups(run, "host mpi", test, OURS, bare)
+            yield from mean(f"host MPI {test} over the {core}", ratios, 0.95)
+            yield from worst(f"host MPI {test} over the {core}", ratios, 0.85)
 
 
 def verdicts(run: Run) -> list[Verdict]:
