@@ -52,6 +52,39 @@ TEST(local_rail, mixed_pairs_share_one_staging_area)
 	TRANSFER(alice, bob, FT_HOST, FT_HOST, BIG, PATH_DIRECT);
 }
 
+/* Long copies on the host go a cache line at a time, between ragged ends. */
+TEST(local_rail, host_buffers_may_start_and_end_anywhere)
+{
+	uint64_t random = test_seed();
+
+	open_local_ranks();
+	for (int round = 0; round < 8; round++) {
+		size_t skip = ft_random(&random) % 128;
+		size_t len = FT_MIB + ft_random(&random) % FT_MIB;
+		struct ft_buf *whole = blank(FT_HOST, skip + len);
+		struct ft_buf part = *whole;
+
+		part.ptr += skip;
+		part.len = len;
+		if (ranks.rank == 0) {
+			struct ft_buf *device = filled(FT_DEVICE, len, round);
+
+			EXPECT_DONE(post_tsend(alice, bob, device, 1));
+			ft_buf_blank(device);
+			EXPECT_DONE(post_trecv(alice, bob, device, 1));
+			CHECK(ft_buf_check(device, len, round));
+		} else {
+			EXPECT_DONE(post_trecv(bob, alice, &part, 1));
+			CHECK(ft_buf_check_at(whole, skip, len, round, 0));
+			CHECK(ft_buf_check_blank(whole, 0, skip));
+			CHECK(ft_buf_check_guards(whole));
+			EXPECT_DONE(post_tsend(bob, alice, &part, 1));
+		}
+	}
+	CHECK_GE(ft_stat(node_of_rank(ranks.rank)->ep, "shared_staging_bytes"),
+		 8 * FT_MIB);
+}
+
 TEST(local_rail, one_rail_at_either_end_keeps_all_on_the_core)
 {
 	struct node *me;

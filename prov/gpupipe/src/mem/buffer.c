@@ -5,6 +5,7 @@
 
 #include "mem/buffer.h"
 #include "util/base.h"
+#include "util/bulk.h"
 #include "util/log.h"
 
 static bool on_host(const struct gpupipe_segment *segment)
@@ -162,9 +163,9 @@ void gpupipe_buffer_copy(const struct gpupipe_buffer *buffer, size_t offset,
 			gpupipe_copier_add(copier, segment->gpu, copy, user,
 					   &part, into_span);
 		else if (into_span)
-			memcpy(part.base, user, part.len);
+			gpupipe_bulk_copy(part.base, user, part.len);
 		else
-			memcpy(user, part.base, part.len);
+			gpupipe_bulk_copy(user, part.base, part.len);
 		part.base = (char *) part.base + part.len;
 		left -= part.len;
 		offset = 0;
