@@ -13,13 +13,24 @@
 /* Past the sink's first question about a chunk. */
 #define OVERDUE_SECONDS 2.6
 
+static bool is_node(const struct sockaddr_in *name)
+{
+	size_t len = offsetof(struct sockaddr_in, sin_zero);
+
+	return !memcmp(name, &alice->name, len) ||
+	       !memcmp(name, &bob->name, len);
+}
+
+/* Between alice and bob: any other is not ours to touch. */
 static bool is_connection(int fd)
 {
-	struct sockaddr_in name;
-	socklen_t len = sizeof(name);
+	struct sockaddr_in near = {0}, far = {0};
+	socklen_t len = sizeof(near);
 
-	return !getpeername(fd, (struct sockaddr *) &name, &len) &&
-	       name.sin_family == AF_INET;
+	return !getsockname(fd, (struct sockaddr *) &near, &len) &&
+	       near.sin_family == AF_INET &&
+	       !getpeername(fd, (struct sockaddr *) &far, &len) &&
+	       (is_node(&near) || is_node(&far));
 }
 
 /* Throws away all that is on its way, and returns how much that was. */
