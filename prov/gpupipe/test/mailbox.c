@@ -182,8 +182,9 @@ TEST(mailbox, is_read_before_a_successor_is_met)
 	struct node *heir;
 
 	open_chatty_pair();
-	if (alice->ft.info->addr_format != FI_SOCKADDR_IN)
-		cr_skip_test("this needs a core with IPv4 addresses");
+	if (alice->ft.info->addr_format != FI_SOCKADDR_IN ||
+	    strstr(ft_provider(), "strict"))
+		cr_skip_test("this needs a core whose IPv4 address can be set");
 	bob->paused = true;
 	for (int i = 0; i < COUNT; i++)
 		CHECK_OK(fi_tinject(alice->ep, out->ptr + i, 8,
