@@ -82,21 +82,6 @@ TEST(addresses, a_reused_index_names_the_new_peer)
 	EXPECT_PENDING(RECV(alice, carol, .tag = 1));
 }
 
-/* Opens another endpoint at the address of one that has closed. */
-static struct node *reopen(struct node *old)
-{
-	struct node *node;
-
-	close_node(old);
-	node = open_node(&(struct ft_opts){.disabled = true});
-	CHECK_OK(fi_setname(&node->ep->fid, &old->name,
-			    node->ft.info->src_addrlen));
-	CHECK_OK(fi_enable(node->ep));
-	node->name = ft_ep_name(&node->ft);
-	CHECK(!memcmp(&node->name, &old->name, sizeof(old->name)));
-	return node;
-}
-
 TEST(addresses, a_new_endpoint_at_an_old_address)
 {
 	if (!strstr(ft_provider(), "tcp"))
@@ -105,7 +90,7 @@ TEST(addresses, a_new_endpoint_at_an_old_address)
 	for (int round = 0; round < 2; round++) {
 		introduce(bob, alice);
 		TRANSFER(alice, bob, FT_DEVICE, FT_DEVICE, LARGE);
-		bob = reopen(bob);
+		bob = reopen_node(bob);
 		settle();
 		allow_same_node();
 	}

@@ -189,11 +189,7 @@ TEST(mailbox, is_read_before_a_successor_is_met)
 	for (int i = 0; i < COUNT; i++)
 		CHECK_OK(fi_tinject(alice->ep, out->ptr + i, 8,
 				    addr_of(alice, bob), TAG));
-	close_node(alice);
-	heir = open_node(&(struct ft_opts){.disabled = true});
-	CHECK_OK(fi_setname(&heir->ep->fid, &alice->name,
-			    heir->ft.info->src_addrlen));
-	CHECK_OK(fi_enable(heir->ep));
+	heir = reopen_node(alice);
 	post_tsend(heir, bob, &(struct ft_buf){out->ptr + COUNT, 8}, TAG);
 	settle();
 	bob->paused = false;

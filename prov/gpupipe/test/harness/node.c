@@ -97,6 +97,20 @@ void close_node(struct node *node)
 	CHECK_OK(ft_ep_close(&node->ft));
 }
 
+struct node *reopen_node(struct node *old)
+{
+	struct node *node;
+
+	close_node(old);
+	node = open_node(&(struct ft_opts){.disabled = true});
+	CHECK_OK(fi_setname(&node->ep->fid, &old->name,
+			    node->ft.info->src_addrlen));
+	CHECK_OK(fi_enable(node->ep));
+	node->name = ft_ep_name(&node->ft);
+	CHECK(!memcmp(&node->name, &old->name, sizeof(old->name)));
+	return node;
+}
+
 void close_nodes(void)
 {
 	/* A completion that comes twice shows up here at the latest. */

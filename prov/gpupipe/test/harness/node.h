@@ -46,6 +46,9 @@ struct fid_mr *expose(struct node *node, const struct ft_buf *buf,
 		      uint64_t access);
 
 void close_node(struct node *node);
+
+/* Closes it, and opens another endpoint at its address. */
+struct node *reopen_node(struct node *old);
 void close_nodes(void);
 
 /* Polls every node once, and files each completion with its op. */
