@@ -112,10 +112,15 @@
 		static const struct gpupipe_entry entry = { \
 			#symbol, &(form), GPUPIPE_##timing, large, \
 			invoke_##symbol}; \
+		int error; \
 		if (!gpupipe_form_is_shared(&(form)) && \
 		    !gpupipe_gpu_in_use()) \
 			return REAL_SYMBOL(symbol)(__VA_ARGS__); \
-		return gpupipe_dispatch(&CALL_OF(__VA_ARGS__)); \
+		if (!gpupipe_call_passes(&CALL_OF(__VA_ARGS__))) \
+			return gpupipe_dispatch(&CALL_OF(__VA_ARGS__)); \
+		error = REAL_SYMBOL(symbol)(__VA_ARGS__); \
+		gpupipe_orphan_reap(GPUPIPE_##timing == GPUPIPE_BLOCKING); \
+		return error; \
 	}
 
 /* A call that has no large-count twin. */

@@ -105,6 +105,14 @@ bool gpupipe_pass_as_is(const struct gpupipe_call *call,
 	       !with_self(call, access->slot);
 }
 
+bool gpupipe_pass_message(MPI_Comm comm, int peer, MPI_Datatype type)
+{
+	return gpupipe_comm_ok(comm) && gpupipe_type_ok(type) &&
+	       gpupipe_passes(GPUPIPE_TRAFFIC_MESSAGES) &&
+	       (PASSES_EVERY_MESSAGE || peer != MPI_ANY_SOURCE) &&
+	       gpupipe_type_plain(type) && !is_self(comm, peer);
+}
+
 bool gpupipe_pass_as_view(const struct gpupipe_call *call,
 			  const struct gpupipe_access *access,
 			  unsigned int *flags)

@@ -11,6 +11,9 @@
 bool gpupipe_pass_as_is(const struct gpupipe_call *call,
 			const struct gpupipe_access *access);
 
+/* The same for a message's buffer, from its arguments alone. */
+bool gpupipe_pass_message(MPI_Comm comm, int peer, MPI_Datatype type);
+
 /* Whether it would as a mapped layout. If so, gives the mapping's flags. */
 bool gpupipe_pass_as_view(const struct gpupipe_call *call,
 			  const struct gpupipe_access *access,

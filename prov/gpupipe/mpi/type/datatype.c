@@ -12,6 +12,7 @@
 #include "mpi/type/recipe.h"
 #include "mpi/util/fault.h"
 #include "mpi/util/settings.h"
+#include "util/base.h"
 #include "util/index.h"
 
 /* An operation may assign whole structs, padding and all. */
@@ -416,15 +417,27 @@ int gpupipe_type_packed(const struct gpupipe_type *type, MPI_Datatype *packed)
 		       : 0;
 }
 
-bool gpupipe_type_plain(MPI_Datatype type)
+/* A named type is never freed, so its handle can be remembered. */
+static _Atomic(MPI_Datatype) *known_plain(MPI_Datatype type)
+{
+	static _Atomic(MPI_Datatype) types[32];
+
+	return &types[gpupipe_hash(0, (uintptr_t) type) % GPUPIPE_COUNT(types)];
+}
+
+static GPUPIPE_RARE bool ask_if_plain(MPI_Datatype type)
 {
 	int combiner = gpupipe_type_combiner(type);
 	struct gpupipe_recipe recipe;
 	bool plain;
 
-	if (gpupipe_combiner_predefined(combiner))
-		return (ptrdiff_t) gpupipe_type_size(type) ==
-		       gpupipe_type_extent(type);
+	if (gpupipe_combiner_predefined(combiner)) {
+		plain = (ptrdiff_t) gpupipe_type_size(type) ==
+			gpupipe_type_extent(type);
+		if (plain && combiner == MPI_COMBINER_NAMED)
+			*known_plain(type) = type;
+		return plain;
+	}
 	if (combiner != MPI_COMBINER_DUP && combiner != MPI_COMBINER_CONTIGUOUS)
 		return false;
 
@@ -433,4 +446,9 @@ bool gpupipe_type_plain(MPI_Datatype type)
 	plain = gpupipe_type_plain(recipe.types[0]);
 	gpupipe_recipe_cleanup(&recipe);
 	return plain;
+}
+
+bool gpupipe_type_plain(MPI_Datatype type)
+{
+	return *known_plain(type) == type || ask_if_plain(type);
 }
