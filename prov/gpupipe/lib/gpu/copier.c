@@ -414,7 +414,7 @@ static int load_kernel(struct gpupipe_gpu *gpu)
 {
 	if (gpupipe_default_stream_idle()) {
 		gpu->kernel_tried = true;
-		gpu->kernel = gpupipe_kernel_load();
+		gpu->kernel = gpupipe_kernel_load(&gpu->device);
 	}
 	return 0;
 }

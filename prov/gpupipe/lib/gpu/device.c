@@ -61,6 +61,12 @@ int gpupipe_device_query(int ordinal, struct gpupipe_device *device)
 		return ret;
 
 	query_names(device);
+	device->threads =
+		(size_t) attribute(device,
+				   CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *
+		(size_t) attribute(
+			device,
+			CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
 	device->mps = attribute(device, ATTRIBUTE_MPS_ENABLED);
 	device->exclusive = attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE);
 	device->maps_host = attribute(

@@ -20,6 +20,8 @@ struct gpupipe_device {
 	/* Ordinals differ between processes; this does not. */
 	uint8_t uuid[GPUPIPE_UUID_BYTES];
 	char pci_bus_id[32];
+	/* How many threads it can run at once. */
+	size_t threads;
 	/* Under MPS, processes that share the device are not time-sliced. */
 	bool mps;
 	/* Kernels can use the address of host memory that we pin. */

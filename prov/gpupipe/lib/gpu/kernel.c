@@ -6,8 +6,11 @@
 #include "util/base.h"
 
 #define THREADS 256U
-/* One word for each thread is fastest; past this many blocks they loop. */
-#define BLOCKS_MAX 65535U
+/*
+ * So many eighths of a GPU's threads keep its memory busy. Any more would keep
+ * the application's kernels from starting, once two ranks share the GPU.
+ */
+#define EIGHTHS_OF_GPU 3
 /* The last of so many can signal sooner than a separate write would. */
 #define COUNTED_BLOCKS_MAX 128
 #define BYTES_PER_BLOCK (THREADS * 16UL)
@@ -31,7 +34,7 @@ static bool find_symbols(struct gpupipe_kernel *kernel)
 			     kernel->module, "gpupipe_gates");
 }
 
-struct gpupipe_kernel *gpupipe_kernel_load(void)
+struct gpupipe_kernel *gpupipe_kernel_load(const struct gpupipe_device *device)
 {
 	struct gpupipe_kernel *kernel = malloc(sizeof(*kernel));
 
@@ -39,6 +42,8 @@ struct gpupipe_kernel *gpupipe_kernel_load(void)
 	    gpupipe_cuda.cuModuleGetGlobal &&
 	    !GPUPIPE_CUDA(cuModuleLoadData, &kernel->module,
 			  gpupipe_copy_ptx)) {
+		kernel->blocks_max =
+			device->threads * EIGHTHS_OF_GPU / 8 / THREADS;
 		if (find_symbols(kernel))
 			return kernel;
 		GPUPIPE_CUDA(cuModuleUnload, kernel->module);
@@ -53,12 +58,16 @@ int gpupipe_kernel_launch(
 	unsigned int count, struct gpupipe_kernel_control *control)
 {
 	void *parameters[] = {control, copies};
-	size_t longest = 1, blocks, threads;
+	size_t longest = 1, total = 0, blocks, threads;
 
-	for (unsigned int i = 0; i < count; i++)
+	for (unsigned int i = 0; i < count; i++) {
 		longest = gpupipe_max(longest, copies[i].len);
-	blocks = gpupipe_min((longest + BYTES_PER_BLOCK - 1) / BYTES_PER_BLOCK,
-			     BLOCKS_MAX / gpupipe_max(count, 1));
+		total += copies[i].len;
+	}
+	blocks = (longest + BYTES_PER_BLOCK - 1) / BYTES_PER_BLOCK;
+	/* Every copy gets as many, but a short one's end at once. */
+	if (total > kernel->blocks_max * BYTES_PER_BLOCK)
+		blocks = gpupipe_max(kernel->blocks_max * longest / total, 1);
 	threads = gpupipe_min(gpupipe_round_up(longest, 512) / 16, THREADS);
 	/* With several blocks, a separate write beats counting them. */
 	if (blocks * count > 1)

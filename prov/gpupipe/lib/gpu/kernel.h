@@ -6,6 +6,7 @@
 #define GPUPIPE_GPU_KERNEL_H
 
 #include "gpu/call.h"
+#include "gpu/device.h"
 #include "gpu/kernels/copy.h"
 #include "gpu/strided.h"
 
@@ -18,10 +19,12 @@ struct gpupipe_kernel {
 	CUdeviceptr blocks_done;
 	/* GPUPIPE_KERNEL_GATES words of device memory. */
 	CUdeviceptr gates;
+	/* About the most that a launch of plain copies has at work. */
+	size_t blocks_max;
 };
 
 /* Waits for running kernels. Returns NULL if it fails. */
-struct gpupipe_kernel *gpupipe_kernel_load(void);
+struct gpupipe_kernel *gpupipe_kernel_load(const struct gpupipe_device *device);
 
 /* Clears control->signal if the kernel will not write it. */
 int gpupipe_kernel_launch(

@@ -5,6 +5,9 @@
 #include "copy.h"
 #include "layout.h"
 
+/* A thread keeps so many in flight, since the grid is small. */
+#define LOADS 4
+
 __device__ unsigned long long gpupipe_gates[GPUPIPE_KERNEL_GATES];
 __device__ unsigned int gpupipe_blocks_done[GPUPIPE_KERNEL_GATES];
 
@@ -24,10 +27,20 @@ static __device__ uint64_t copy_words(const gpupipe_kernel_copy &copy,
 	uint64_t thread = blockIdx.x * blockDim.x + threadIdx.x;
 	uint64_t stride = gridDim.x * blockDim.x * sizeof(word);
 	uint64_t end = copy.len - copy.len % sizeof(word);
+	uint64_t at = start + thread * sizeof(word);
 
 #pragma unroll 1
-	for (uint64_t at = start + thread * sizeof(word); at < end;
-	     at += stride)
+	for (; at + (LOADS - 1) * stride < end; at += LOADS * stride) {
+		word words[LOADS];
+
+		for (int i = 0; i < LOADS; i++)
+			words[i] =
+				*(const word *) (copy.from + at + i * stride);
+		for (int i = 0; i < LOADS; i++)
+			*(word *) (copy.to + at + i * stride) = words[i];
+	}
+#pragma unroll 1
+	for (; at < end; at += stride)
 		*(word *) (copy.to + at) = *(const word *) (copy.from + at);
 	return end;
 }
