@@ -12,6 +12,7 @@
 #include <stdatomic.h>
 
 #include "util/base.h"
+#include "util/cache.h"
 
 #define GPUPIPE_FIFO_BYTES (128 * GPUPIPE_KIB)
 #define GPUPIPE_FIFO_PACKET_MAX (33 * GPUPIPE_KIB)
@@ -124,8 +125,16 @@ static inline void gpupipe_fifo_commit(struct gpupipe_fifo *fifo, size_t len)
 	size_t span = gpupipe_fifo_span(len);
 
 	gpupipe_fifo_publish(fifo, (uint32_t) len, fifo->position + span);
-	/* The next packet is likely as long. */
+	/* The next packet is likely as long. The reader polls its first line.
+	 */
 	__builtin_prefetch(gpupipe_fifo_at(fifo, fifo->position + span));
+	if (span > GPUPIPE_FIFO_LINE &&
+	    gpupipe_fifo_fits(fifo->position, span) &&
+	    gpupipe_fifo_free_to(fifo, fifo->position + span))
+		gpupipe_cache_own(
+			(char *) gpupipe_fifo_at(fifo, fifo->position) +
+				GPUPIPE_FIFO_LINE,
+			span - GPUPIPE_FIFO_LINE);
 }
 
 /* Whether there is neither a packet nor a wrap marker to read. */
