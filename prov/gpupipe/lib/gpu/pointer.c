@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
+#include <stdatomic.h>
+
 #include "gpu/call.h"
 #include "gpu/pointer.h"
 #include "util/base.h"
@@ -31,6 +33,34 @@ static GPUPIPE_RARE uint64_t attribute_of(uintptr_t address,
 		       : value;
 }
 
+/*
+ * Where pageable memory was last seen. It only chooses the question: asking for
+ * one attribute takes a third less time than asking for all.
+ */
+static _Atomic uintptr_t *pageable_hint(uintptr_t granule)
+{
+	static _Atomic uintptr_t hints[64];
+
+	return &hints[granule % (sizeof(hints) / sizeof(*hints))];
+}
+
+static bool is_still_pageable(const void *ptr)
+{
+	static CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+	uintptr_t granule = (uintptr_t) ptr / MAPPING_GRANULE;
+	unsigned int type = 0;
+	void *value = &type;
+
+	if (*pageable_hint(granule) != granule)
+		return false;
+	if (!gpupipe_cuda.cuPointerGetAttributes(1, &attribute, &value,
+						 (CUdeviceptr) ptr) &&
+	    !type)
+		return true;
+	*pageable_hint(granule) = 0;
+	return false;
+}
+
 static int ask_driver(const void *ptr, struct gpupipe_memory *memory)
 {
 	static CUpointer_attribute attributes[] = {
@@ -56,6 +86,9 @@ static int ask_driver(const void *ptr, struct gpupipe_memory *memory)
 
 	if (result)
 		return query_failed(result);
+	if (!is.type && !is.managed)
+		*pageable_hint((uintptr_t) ptr / MAPPING_GRANULE) =
+			(uintptr_t) ptr / MAPPING_GRANULE;
 	if (is.type != CU_MEMORYTYPE_DEVICE && !is.managed)
 		return 0;
 
@@ -72,7 +105,9 @@ static int ask_driver(const void *ptr, struct gpupipe_memory *memory)
 int gpupipe_pointer_query(const void *ptr, struct gpupipe_memory *memory)
 {
 	memory->kind = GPUPIPE_MEMORY_HOST;
-	return gpupipe_cuda.loaded ? ask_driver(ptr, memory) : 0;
+	return gpupipe_cuda.loaded && !is_still_pageable(ptr)
+		       ? ask_driver(ptr, memory)
+		       : 0;
 }
 
 uint64_t gpupipe_pointer_id(uintptr_t address)
