@@ -124,6 +124,18 @@ static void finish(struct gpupipe_rndv *rndv)
 	gpupipe_rndv_close(rndv);
 }
 
+/* A sender that waits only in case a rail fails need not wait for our GPU. */
+static void release_sender(struct gpupipe_rndv *rndv)
+{
+	struct gpupipe_request *request = rndv->request;
+
+	if (!rndv->failover || rndv->wants_fin || request->err ||
+	    !request->answer_id || !gpupipe_receiver_has_all(rndv))
+		return;
+	gpupipe_request_answer(request);
+	request->answer_id = 0;
+}
+
 static void advance(struct gpupipe_rndv *rndv)
 {
 	struct gpupipe_request *request = rndv->request;
@@ -135,6 +147,8 @@ static void advance(struct gpupipe_rndv *rndv)
 		if (!rndv->reselect)
 			break;
 	}
+	if (rndv->chunk_count)
+		release_sender(rndv);
 	if (rndv->chunk_count || (!request->err && rndv->moved < rndv->len))
 		return;
 	if (!request->err && rndv->registration && !rndv->flushed &&
