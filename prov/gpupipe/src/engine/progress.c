@@ -242,15 +242,28 @@ static void lend_core(struct gpupipe_domain *domain)
 			domain->now + 2 * GPUPIPE_BACKGROUND_HOT;
 }
 
+/* Other pauses may be our own slow calls, or the scheduler's doing. */
+static bool left_after_posting(const struct gpupipe_domain *domain)
+{
+	uint64_t posted = domain->background.long_post;
+
+	return posted > domain->previous_poll &&
+	       domain->now - posted >= GPUPIPE_RECLAIM_PAUSE;
+}
+
 /*
  * Work has waited for the application, so the progress thread may be of use.
- * If it then is not, it is roused less and less often.
+ * If it then is not, it is roused less and less often, unless the application
+ * has posted a transfer and left.
  */
 static GPUPIPE_RARE void rouse_thread(struct gpupipe_domain *domain)
 {
 	struct gpupipe_background *background = &domain->background;
 
-	if (domain->now < background->next_trial)
+	if (domain->now <
+	    (left_after_posting(domain)
+		     ? background->useful_at + GPUPIPE_BACKGROUND_HOT
+		     : background->next_trial))
 		return;
 	if (domain->settings.progress_thread)
 		lend_core(domain);

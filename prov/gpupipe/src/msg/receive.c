@@ -103,6 +103,7 @@ GPUPIPE_INLINE int make_receive(struct gpupipe_queue *queue,
 	}
 	if (receive->buffer.has_device)
 		gpupipe_request_uses_device(receive);
+	gpupipe_request_posted(receive);
 	*made = receive;
 	return 0;
 }

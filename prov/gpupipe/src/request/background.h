@@ -16,6 +16,9 @@
 /* For so long after it was of use, the thread watches without sleeping. */
 #define GPUPIPE_BACKGROUND_HOT (2 * GPUPIPE_MSEC)
 
+/* Beside a transfer of this length, reading the clock costs nothing. */
+#define GPUPIPE_BACKGROUND_LONG (256 * GPUPIPE_KIB)
+
 struct gpupipe_background {
 	/* The application's calls. Only a holder of the lock changes them. */
 	_Atomic uint32_t polls;
@@ -28,6 +31,8 @@ struct gpupipe_background {
 	/* When, and how much later again, a missed chance may rouse it. */
 	uint64_t next_trial;
 	uint64_t trial_backoff;
+	/* When the application last posted a long device transfer. */
+	uint64_t long_post;
 
 	/* When it last found work, or might have. */
 	_Atomic uint64_t useful_at;

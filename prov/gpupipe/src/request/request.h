@@ -225,4 +225,12 @@ static inline void gpupipe_packet_ref(struct gpupipe_packet *packet,
 /* Sends FIN for a request that has an answer_id. */
 void gpupipe_request_answer(struct gpupipe_request *request);
 
+/* Tells the progress thread what may be worth overlapping. */
+static inline void gpupipe_request_posted(const struct gpupipe_request *request)
+{
+	if (request->buffer.len >= GPUPIPE_BACKGROUND_LONG &&
+	    request->buffer.has_device)
+		request->domain->background.long_post = gpupipe_now();
+}
+
 #endif
