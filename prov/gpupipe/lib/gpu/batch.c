@@ -14,6 +14,9 @@
 /* A lone copy gains little, so it takes many to justify loading the kernel. */
 #define LONE_COPIES_PER_MISS 1024
 
+/* Writing more values than this takes as long as a copy. */
+#define VALUES_MAX 2
+
 /* A small copy that took this long has waited for our time slice. */
 #define SLOW_NS (100 * GPUPIPE_USEC)
 #define SLOW_POLLS 20
@@ -298,7 +301,7 @@ static int launch_plain(const struct gpupipe_batch *batch,
 			piece->to, piece->from, piece->len};
 	return gpupipe_kernel_launch(batch->stream->gpu->kernel,
 				     batch->runs_on->handle, copies, count,
-				     control);
+				     batch->in_background, control);
 }
 
 static struct gpupipe_layout_copy describe(const struct gpupipe_piece *piece)
@@ -377,6 +380,106 @@ static bool may_use_sentinel(const struct gpupipe_copy_stream *stream,
 	       has_signalled(&stream->driver, stream->sentinel.seq);
 }
 
+static bool may_write_values(const struct gpupipe_copy_stream *stream,
+			     const struct gpupipe_batch *batch)
+{
+	const struct gpupipe_piece *piece = first_piece(batch);
+
+	return stream->direction == GPUPIPE_TO_DEVICE &&
+	       piece->len <= VALUES_MAX * sizeof(uint64_t) &&
+	       batch->count == 1 && piece->unmanaged && may_signal(batch) &&
+	       gpupipe_cuda.cuStreamBatchMemOp &&
+	       !gpupipe_gpu_takes_turns(stream->gpu);
+}
+
+static CUstreamBatchMemOpParams value_op(void *to, uint64_t value, size_t width)
+{
+	return (CUstreamBatchMemOpParams){
+		.writeValue = {
+			.operation = width == sizeof(uint64_t)
+					     ? CU_STREAM_MEM_OP_WRITE_VALUE_64
+					     : CU_STREAM_MEM_OP_WRITE_VALUE_32,
+			.address = (CUdeviceptr) to,
+			.value64 = value}};
+}
+
+/* A scalar and its signal go in one call. Returns whether they have. */
+static bool write_values(struct gpupipe_batch *batch)
+{
+	const struct gpupipe_piece *piece = first_piece(batch);
+	const struct gpupipe_cuda_stream *on = batch->runs_on;
+	uintptr_t alignment = (uintptr_t) piece->to | piece->len;
+	size_t width = alignment % sizeof(uint64_t) ? sizeof(uint32_t)
+						    : sizeof(uint64_t);
+	CUstreamBatchMemOpParams ops[VALUES_MAX + 1];
+	unsigned int count = 0;
+
+	if (alignment % width || piece->len > VALUES_MAX * width)
+		return false;
+	for (size_t at = 0; at < piece->len; at += width) {
+		uint64_t value = 0;
+
+		memcpy(&value, (const char *) piece->from + at, width);
+		ops[count++] = value_op((char *) piece->to + at, value, width);
+	}
+	ops[count++] =
+		value_op((void *) on->signal, batch->seq, sizeof(uint32_t));
+	batch->signals =
+		!gpupipe_cuda.cuStreamBatchMemOp(on->handle, count, ops, 0);
+	return batch->signals;
+}
+
+static bool continues(const struct gpupipe_piece *run,
+		      const struct gpupipe_piece *piece)
+{
+	return piece->series == run->series &&
+	       piece->mapped_in == run->mapped_in &&
+	       piece->to == (char *) run->to + run->len &&
+	       piece->from == (const char *) run->from + run->len;
+}
+
+/*
+ * Lengthens a piece by those that continue it, and leaves them empty. Each
+ * copy that this spares would hold the copy engine up for 3 us.
+ */
+static GPUPIPE_RARE void absorb(struct gpupipe_batch *batch,
+				struct gpupipe_piece *run)
+{
+	struct gpupipe_piece *piece;
+	size_t before;
+
+	do {
+		before = run->len;
+		gpupipe_list_foreach(&batch->pieces, piece, link) {
+			if (piece->len && continues(run, piece)) {
+				run->len += piece->len;
+				piece->len = 0;
+			}
+		}
+	} while (run->len > before);
+}
+
+static void copy_pieces(struct gpupipe_copy_stream *stream,
+			struct gpupipe_batch *batch)
+{
+	struct gpupipe_piece *piece;
+	int series_err = 0;
+
+	gpupipe_list_foreach(&batch->pieces, piece, link) {
+		if (piece->series && piece->mapped_in && piece->len)
+			absorb(batch, piece);
+	}
+	gpupipe_list_foreach(&batch->pieces, piece, link) {
+		piece->err = piece->len ? copy_singly(stream, piece) : 0;
+		if (piece->series && piece->err)
+			series_err = piece->err;
+	}
+	gpupipe_list_foreach(&batch->pieces, piece, link) {
+		if (!piece->len)
+			piece->err = series_err;
+	}
+}
+
 static int copy_by_driver(struct gpupipe_copy_stream *stream,
 			  struct gpupipe_batch *batch)
 {
@@ -396,8 +499,13 @@ static int copy_by_driver(struct gpupipe_copy_stream *stream,
 		batch->uses_sentinel = !piece->err;
 		return 0;
 	}
-	gpupipe_list_foreach(&batch->pieces, piece, link)
-		piece->err = copy_singly(stream, piece);
+	if (may_write_values(stream, batch) && write_values(batch))
+		return 0;
+	if (batch->count > 1)
+		copy_pieces(stream, batch);
+	else
+		first_piece(batch)->err =
+			copy_singly(stream, first_piece(batch));
 	return 0;
 }
 

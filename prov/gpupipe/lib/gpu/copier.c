@@ -97,6 +97,7 @@ static bool uses_submitter(const struct gpupipe_copier *copier)
 static inline void submit(struct gpupipe_copier *copier,
 			  struct gpupipe_batch *batch)
 {
+	batch->in_background = copier->in_background;
 	if (uses_submitter(copier))
 		gpupipe_submitter_add(copier->submitter, batch);
 	else
@@ -160,7 +161,7 @@ static inline void enqueue(struct gpupipe_copier *copier,
 	    uses_submitter(copier) ||
 	    (stream->direction == GPUPIPE_ON_DEVICE
 		     ? deserves_head_start(stream, piece->len)
-		     : gpupipe_piece_is_long(piece)))
+		     : gpupipe_piece_is_long(piece) && !piece->series))
 		start_stream(copier, stream);
 }
 
@@ -182,6 +183,8 @@ static inline struct gpupipe_piece *get_piece(struct gpupipe_copier *copier,
 	piece->mapped_in = span->mapped_in;
 	piece->err = 0;
 	piece->scattered = copy->scattered;
+	piece->unmanaged = copy->unmanaged;
+	piece->series = copy->series;
 	return piece;
 }
 

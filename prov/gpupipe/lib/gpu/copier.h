@@ -30,6 +30,8 @@ struct gpupipe_copier {
 	bool kernel_allowed;
 	/* The application has forbidden CUDA calls: it is given no copy. */
 	bool off;
+	/* The application is away, and probably has kernels to run. */
+	bool in_background;
 	uint64_t kernels;
 	/* Allocations on which we have tried to set SYNC_MEMOPS. */
 	struct gpupipe_synced {
@@ -49,6 +51,14 @@ struct gpupipe_copy {
 	int err;
 	/* Its pieces are many, and go together however long each is. */
 	bool scattered;
+	/* Its device memory is not managed, so a stream may write values to it.
+	 */
+	bool unmanaged;
+	/*
+	 * Copies with the same series are parts of one range. They wait for the
+	 * next start, which makes one copy of those that lie end to end.
+	 */
+	const void *series;
 	/* Called from a poll, and only if a piece was accepted. */
 	void (*done)(struct gpupipe_copy *copy);
 };

@@ -65,6 +65,8 @@ struct gpupipe_piece {
 	int err;
 	/* As its copy is. */
 	bool scattered;
+	bool unmanaged;
+	const void *series;
 };
 
 /* Pieces that complete together. A batch without any closes the gate. */
@@ -76,6 +78,8 @@ struct gpupipe_batch {
 	unsigned int count;
 	/* The kernel can reach all its pieces, and they are worth a launch. */
 	bool wants_kernel;
+	/* It must leave room for the application's. */
+	bool in_background;
 	/* That would be the kernel for layouts. */
 	bool has_layouts;
 	/* It is launch number `launch` of the gate, and may not have begun. */

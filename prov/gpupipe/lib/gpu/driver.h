@@ -50,6 +50,7 @@ CUresult cuCtxSetFlags(unsigned int flags);
 	X(cuGetErrorName) X(cuDeviceGetName) X(cuDeviceGetUuid) \
 	X(cuDeviceGetPCIBusId) X(cuDeviceCanAccessPeer) X(cuCtxGetId) \
 	X(cuCtxSetFlags) X(cuMemcpy2DAsync) X(cuIpcGetMemHandle) \
+	X(cuStreamBatchMemOp) \
 	X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle) X(cuModuleGetGlobal) \
 	X(cuMemGetHandleForAddressRange) X(cuFlushGPUDirectRDMAWrites)
 /* clang-format on */

@@ -6,9 +6,11 @@
 #include "util/base.h"
 
 #define THREADS 256U
+/* One word for each thread is fastest; past this many blocks they loop. */
+#define BLOCKS_MAX 65535U
 /*
- * So many eighths of a GPU's threads keep its memory busy. Any more would keep
- * the application's kernels from starting, once two ranks share the GPU.
+ * So many eighths of a GPU's threads copy at most 8% slower. Any more would
+ * keep the application's kernels from starting, once two ranks share the GPU.
  */
 #define EIGHTHS_OF_GPU 3
 /* The last of so many can signal sooner than a separate write would. */
@@ -42,7 +44,7 @@ struct gpupipe_kernel *gpupipe_kernel_load(const struct gpupipe_device *device)
 	    gpupipe_cuda.cuModuleGetGlobal &&
 	    !GPUPIPE_CUDA(cuModuleLoadData, &kernel->module,
 			  gpupipe_copy_ptx)) {
-		kernel->blocks_max =
+		kernel->modest_blocks =
 			device->threads * EIGHTHS_OF_GPU / 8 / THREADS;
 		if (find_symbols(kernel))
 			return kernel;
@@ -55,7 +57,8 @@ struct gpupipe_kernel *gpupipe_kernel_load(const struct gpupipe_device *device)
 int gpupipe_kernel_launch(
 	const struct gpupipe_kernel *kernel, CUstream stream,
 	struct gpupipe_kernel_copy copies[GPUPIPE_KERNEL_COPIES],
-	unsigned int count, struct gpupipe_kernel_control *control)
+	unsigned int count, bool leaves_room,
+	struct gpupipe_kernel_control *control)
 {
 	void *parameters[] = {control, copies};
 	size_t longest = 1, total = 0, blocks, threads;
@@ -64,10 +67,12 @@ int gpupipe_kernel_launch(
 		longest = gpupipe_max(longest, copies[i].len);
 		total += copies[i].len;
 	}
-	blocks = (longest + BYTES_PER_BLOCK - 1) / BYTES_PER_BLOCK;
+	blocks = gpupipe_min((longest + BYTES_PER_BLOCK - 1) / BYTES_PER_BLOCK,
+			     BLOCKS_MAX / gpupipe_max(count, 1));
 	/* Every copy gets as many, but a short one's end at once. */
-	if (total > kernel->blocks_max * BYTES_PER_BLOCK)
-		blocks = gpupipe_max(kernel->blocks_max * longest / total, 1);
+	if (leaves_room && total > kernel->modest_blocks * BYTES_PER_BLOCK)
+		blocks =
+			gpupipe_max(kernel->modest_blocks * longest / total, 1);
 	threads = gpupipe_min(gpupipe_round_up(longest, 512) / 16, THREADS);
 	/* With several blocks, a separate write beats counting them. */
 	if (blocks * count > 1)

@@ -19,8 +19,8 @@ struct gpupipe_kernel {
 	CUdeviceptr blocks_done;
 	/* GPUPIPE_KERNEL_GATES words of device memory. */
 	CUdeviceptr gates;
-	/* About the most that a launch of plain copies has at work. */
-	size_t blocks_max;
+	/* So many at work leave room for other kernels. */
+	size_t modest_blocks;
 };
 
 /* Waits for running kernels. Returns NULL if it fails. */
@@ -30,7 +30,8 @@ struct gpupipe_kernel *gpupipe_kernel_load(const struct gpupipe_device *device);
 int gpupipe_kernel_launch(
 	const struct gpupipe_kernel *kernel, CUstream stream,
 	struct gpupipe_kernel_copy copies[GPUPIPE_KERNEL_COPIES],
-	unsigned int count, struct gpupipe_kernel_control *control);
+	unsigned int count, bool leaves_room,
+	struct gpupipe_kernel_control *control);
 
 int gpupipe_kernel_launch_layouts(
 	const struct gpupipe_kernel *kernel, CUstream stream,

@@ -21,4 +21,16 @@ static inline void gpupipe_cache_own(const char *base, size_t len)
 	}
 }
 
+/*
+ * Pushes lines out of this core's own caches. The GPU's copy engine reads and
+ * writes lines that a core holds at less than half of its rate.
+ */
+static inline void gpupipe_cache_demote(const char *base, size_t len)
+{
+#ifdef __x86_64__
+	for (size_t at = 0; at < len; at += GPUPIPE_CACHE_LINE)
+		__asm__ volatile("cldemote %0" : : "m"(base[at]));
+#endif
+}
+
 #endif

@@ -194,6 +194,8 @@ static void wait_one_period(struct watcher *watcher)
 
 	if (lock->contested != (spins && watcher->device_work))
 		lock->contested = !lock->contested;
+	if (watcher->shared->watching != spins)
+		watcher->shared->watching = spins;
 	if (spins) {
 		watcher->period = 0;
 		do
@@ -215,14 +217,15 @@ static bool enter(struct gpupipe_domain *domain)
 	if ((!exiting || domain->background.streams ||
 	     domain->background.automatic) &&
 	    gpupipe_lock_try(&domain->lock))
-		return domain->background.polling = true;
+		return domain->background.polling =
+			       domain->copier->in_background = true;
 	pthread_rwlock_unlock(&working);
 	return false;
 }
 
 static void leave(struct gpupipe_domain *domain)
 {
-	domain->background.polling = false;
+	domain->background.polling = domain->copier->in_background = false;
 	gpupipe_unlock(&domain->lock);
 	pthread_rwlock_unlock(&working);
 }

@@ -203,12 +203,15 @@ gpupipe_buffer_copy(const struct gpupipe_buffer *buffer, size_t offset,
 
 	copy->scattered = buffer->scatter;
 	if (buffer->has_device && gpupipe_buffer_is_range(buffer) &&
-	    span->len && !buffer->scatter && !copier->off)
+	    span->len && !buffer->scatter && !copier->off) {
+		copy->unmanaged = segment->memory.kind == GPUPIPE_MEMORY_DEVICE;
 		gpupipe_copier_add(copier, segment->gpu, copy,
 				   segment->base + offset, span, into_span);
-	else
+	} else {
+		copy->unmanaged = false;
 		gpupipe_buffer_copy_each(buffer, offset, span, into_span,
 					 copier, copy);
+	}
 }
 
 /* Brings a device segment's buffer id up to date. */

@@ -123,6 +123,9 @@ struct gpupipe_core_move {
 	uint64_t addr;
 	uint64_t key;
 	uint32_t label;
+	/* A GPU uses the bytes next, so they should not stay in a core's cache.
+	 */
+	bool demotes;
 };
 
 struct gpupipe_core_mr {

@@ -38,6 +38,9 @@ struct gpupipe_background {
 	_Atomic uint64_t useful_at;
 	/* How many streams have work. */
 	atomic_uint streams;
+	/* It will take over within microseconds of the application's leaving.
+	 */
+	atomic_bool watching;
 	atomic_bool asleep;
 	atomic_bool woken;
 	atomic_bool stopping;

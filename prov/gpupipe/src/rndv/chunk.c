@@ -8,6 +8,8 @@
 #define LABEL_INDEX_BITS 20
 #define LABEL_INDEX_MASK ((1U << LABEL_INDEX_BITS) - 1)
 #define STALLED_TICKS 8
+/* With fewer I/O threads, they are the limit and the copy engine is not. */
+#define DEMOTING_THREADS 5
 /* Enough to keep any wire busy, and little enough to stay in cache. */
 #define SHARE_MIN (4 * GPUPIPE_MIB)
 
@@ -243,6 +245,8 @@ int gpupipe_chunk_copy(struct gpupipe_chunk *chunk,
 	gpupipe_trace(&chunk->range,
 		      into_span ? "gpupipe fill" : "gpupipe drain");
 	gpupipe_copy_init(&chunk->copy, copied);
+	if (gpupipe_chunk_joins(chunk))
+		chunk->copy.series = chunk->rndv;
 	if (!into_span && gpupipe_rndv_maps_blocks(chunk->rndv))
 		gpupipe_scatter_fetch(&request->buffer, span,
 				      request->domain->copier, &chunk->copy);
@@ -276,6 +280,9 @@ int gpupipe_chunk_route(struct gpupipe_chunk *chunk, unsigned int our_rail,
 	move->len = chunk->len;
 	if (chunk->slot.slab) {
 		move->base = chunk->slot.base;
+		move->demotes = chunk->rndv->gpu &&
+				chunk->peer->endpoint->conns.stats.io_threads >=
+					DEMOTING_THREADS;
 		return gpupipe_block_desc(&chunk->slot.slab->block, rail,
 					  &move->desc);
 	}

@@ -127,4 +127,16 @@ void gpupipe_chunk_refuse(struct gpupipe_chunk *chunk, int err);
 int gpupipe_chunk_offer(struct gpupipe_chunk *chunk,
 			struct gpupipe_wire_offered *body);
 
+/*
+ * The stripes of a message of middle size are all ready at about the same time,
+ * so their copies are better joined than pipelined.
+ */
+static inline bool gpupipe_chunk_joins(const struct gpupipe_chunk *chunk)
+{
+	const struct gpupipe_rndv *rndv = chunk->rndv;
+
+	return rndv->striped && chunk->len <= 256 * GPUPIPE_KIB &&
+	       gpupipe_buffer_is_range(&rndv->request->buffer);
+}
+
 #endif

@@ -14,6 +14,9 @@
 /* Every rail's window of chunks must fit in a peer's share of staging. */
 #define STRIPE_MAX (768 * GPUPIPE_KIB)
 
+/* With the default STAGING_SIZE. */
+#define STAGING_UNIT (64 * GPUPIPE_KIB)
+
 /* Until a protocol is agreed, the peer has no access to the buffer. */
 static const struct gpupipe_proto undecided = {.flow = GPUPIPE_FLOW_GRANTS};
 
@@ -216,8 +219,8 @@ size_t gpupipe_rndv_stripe_len(const struct gpupipe_rndv *rndv,
 		return max;
 	share = gpupipe_min(rndv->len, GPUPIPE_SOCKET_RAILS * STRIPE_MAX) *
 		rndv->batch / width;
-	share = gpupipe_max(gpupipe_round_up(share, 16 * GPUPIPE_KIB),
-			    STRIPE_MIN);
+	/* Stripes of whole units lie end to end in staging. */
+	share = gpupipe_max(gpupipe_round_up(share, STAGING_UNIT), STRIPE_MIN);
 	return gpupipe_min(gpupipe_min(share, STRIPE_MAX), max);
 }
 

@@ -50,16 +50,12 @@ size_t gpupipe_sender_stage_early(struct gpupipe_rndv *rndv,
 	do {
 		struct gpupipe_chunk *chunk = gpupipe_chunk_get(
 			rndv, offset, gpupipe_min(len, rndv->len - offset));
-		int ret;
 
 		if (!chunk)
 			break;
 		chunk->early = true;
 		rndv->early_count++;
-		/* The RTS should not wait while the others are started. */
-		ret = offset ? gpupipe_chunk_stage(chunk, GPUPIPE_RESERVE_EARLY)
-			     : fill(chunk, GPUPIPE_RESERVE_EARLY);
-		if (ret && ret != -FI_EINPROGRESS) {
+		if (gpupipe_chunk_stage(chunk, GPUPIPE_RESERVE_EARLY)) {
 			gpupipe_chunk_put(chunk);
 			break;
 		}
@@ -123,7 +119,8 @@ static void drive_all(struct gpupipe_rndv *rndv)
 		}
 		in_turn &=
 			chunk->early || chunk->state == GPUPIPE_CHUNK_OFFERED;
-		fills_left -= chunk->state == GPUPIPE_CHUNK_COPYING;
+		fills_left -= chunk->state == GPUPIPE_CHUNK_COPYING &&
+			      !gpupipe_chunk_joins(chunk);
 	}
 }
 
@@ -200,7 +197,7 @@ static void advance(struct gpupipe_rndv *rndv)
 {
 	struct gpupipe_request *request = rndv->request;
 
-	if (!rndv->round && rndv->early_count > 1 && !rndv->over)
+	if (!rndv->round && rndv->early_count && !rndv->over)
 		drive_all(rndv);
 	if (rndv->running && !rndv->over) {
 		if (rndv->protocol->flow == GPUPIPE_FLOW_CHUNKS)

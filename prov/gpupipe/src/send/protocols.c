@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
+#include <limits.h>
 #include <stdlib.h>
 
 #include "rndv/rndv.h"
@@ -178,8 +179,11 @@ int gpupipe_send(struct gpupipe_request *request,
 		gpupipe_conn_ready(&request->peer->conn);
 	else
 		gpupipe_batch_flush(request, send.len, send.batch);
-	if (request->rndv && request->rndv->early_count > 1)
+	/* Early chunks are filled while the RTS is on its way. */
+	if (request->rndv && request->rndv->early_count) {
 		request->rndv->advance(request->rndv);
+		gpupipe_copier_start(request->domain->copier, UINT_MAX);
+	}
 	return 0;
 }
 

@@ -9,6 +9,7 @@
 #include <rdma/fi_errno.h>
 
 #include "copy.h"
+#include "util/cache.h"
 
 /* One thread is slower than the wire, so all of them share each copy. */
 #define SLICE_MIN ((size_t) 4096)
@@ -49,9 +50,12 @@ static void help_with(struct standin_copy *copy)
 	while (copy->unclaimed > 0 && (left = copy->unclaimed--) > 0) {
 		size_t offset = roundup(copy->len, copy->slice) -
 				(size_t) left * copy->slice;
+		size_t len = MIN(copy->slice, copy->len - offset);
 
-		memcpy(copy->to + offset, copy->from + offset,
-		       MIN(copy->slice, copy->len - offset));
+		memcpy(copy->to + offset, copy->from + offset, len);
+		/* A NIC leaves nothing in a core's own caches. */
+		gpupipe_cache_demote(copy->to + offset, len);
+		gpupipe_cache_demote(copy->from + offset, len);
 		if (!--copy->unfinished)
 			finish(copy);
 	}

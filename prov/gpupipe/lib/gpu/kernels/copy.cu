@@ -5,7 +5,7 @@
 #include "copy.h"
 #include "layout.h"
 
-/* A thread keeps so many in flight, since the grid is small. */
+/* A thread keeps so many in flight when the grid is small. */
 #define LOADS 4
 
 __device__ unsigned long long gpupipe_gates[GPUPIPE_KERNEL_GATES];

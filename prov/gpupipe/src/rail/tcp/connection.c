@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "rail/tcp/connection.h"
+#include "util/cache.h"
 
 #define HEADER_BYTES (2 * sizeof(uint64_t))
 /* A cut cable sends no reset, so silence must end a connection too. */
@@ -103,22 +104,28 @@ int gpupipe_tcp_accept(int listener)
 		accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 }
 
-/* Moves the header and a payload. Returns 0 once both are complete. */
-static int transfer(struct gpupipe_tcp_connection *connection, void *payload,
-		    size_t len, bool sends)
+/* Moves the header, and a payload if given one. Returns 0 once all has moved.
+ */
+static int transfer(struct gpupipe_tcp_connection *connection,
+		    const struct gpupipe_core_move *payload, bool sends)
 {
+	size_t len = payload ? payload->len : 0;
 	size_t in_header = gpupipe_min(connection->done, HEADER_BYTES);
 	size_t in_payload = connection->done - in_header;
 	struct iovec parts[] = {
 		{(char *) connection->header + in_header,
 		 HEADER_BYTES - in_header},
-		{len ? (char *) payload + in_payload : NULL, len - in_payload}};
+		{len ? (char *) payload->base + in_payload : NULL,
+		 len - in_payload}};
 	struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
 	ssize_t ret = sends ? sendmsg(connection->fd, &message, MSG_NOSIGNAL)
 			    : recvmsg(connection->fd, &message, 0);
 
 	if (ret <= 0)
 		return ret && errno == EAGAIN ? -FI_EAGAIN : -FI_ECONNRESET;
+	if (len && payload->demotes && (size_t) ret > parts[0].iov_len)
+		gpupipe_cache_demote(parts[1].iov_base,
+				     (size_t) ret - parts[0].iov_len);
 	connection->done += (size_t) ret;
 	if (connection->done < HEADER_BYTES + len)
 		return -FI_EAGAIN;
@@ -132,7 +139,7 @@ static int send_hello(struct gpupipe_tcp_connection *connection,
 {
 	connection->header[0] = secret;
 	connection->header[1] = connection->token;
-	return transfer(connection, NULL, 0, true) ? -FI_ECONNREFUSED : 0;
+	return transfer(connection, NULL, true) ? -FI_ECONNREFUSED : 0;
 }
 
 /* The sender echoes the hello, and so shows that it knows the token. */
@@ -148,7 +155,7 @@ static int shake_hands(struct gpupipe_tcp_connection *connection,
 		connection->state = GPUPIPE_TCP_HANDSHAKE;
 		return send_hello(connection, secret);
 	}
-	ret = transfer(connection, NULL, 0, false);
+	ret = transfer(connection, NULL, false);
 	if (ret)
 		return ret;
 	if (connection->header[0] != secret)
@@ -184,7 +191,7 @@ static int send_next(struct gpupipe_tcp_connection *connection,
 				 link);
 	connection->header[0] = job->move->label;
 	connection->header[1] = job->move->len;
-	ret = transfer(connection, job->move->base, job->move->len, true);
+	ret = transfer(connection, job->move, true);
 	if (!ret)
 		finish(job, finished);
 	return ret;
@@ -194,7 +201,7 @@ static int send_next(struct gpupipe_tcp_connection *connection,
 static int match_header(struct gpupipe_tcp_connection *connection)
 {
 	struct gpupipe_tcp_job *job;
-	int ret = transfer(connection, NULL, 0, false);
+	int ret = transfer(connection, NULL, false);
 
 	if (ret)
 		return ret;
@@ -216,8 +223,7 @@ static int receive_next(struct gpupipe_tcp_connection *connection,
 	struct gpupipe_tcp_job *job = connection->current;
 
 	if (!ret)
-		ret = transfer(connection, job->move->base, job->move->len,
-			       false);
+		ret = transfer(connection, job->move, false);
 	if (!ret) {
 		finish(job, finished);
 		connection->current = NULL;
