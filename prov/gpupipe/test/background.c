@@ -64,6 +64,43 @@ TEST(background, messages_reach_a_neighbour_without_a_poll)
 	each_size_moves();
 }
 
+/* Returns whether the progress thread has copied both in one launch. */
+static bool move_two_without_polling(const struct ft_buf *out, size_t first)
+{
+	uint64_t before = total_messages(tally_received(bob));
+	uint64_t kernels = ft_stat(bob->ep, "copy_kernels");
+	struct ft_buf *in = blank(FT_DEVICE, out->len);
+	struct op *ops[4];
+
+	for (size_t i = 0; i < 2; i++) {
+		size_t at = i * first, len = i ? out->len - first : first;
+
+		ops[i] = post_trecv(
+			bob, alice,
+			&(struct ft_buf){.ptr = in->ptr + at, .len = len}, TAG);
+		ops[2 + i] = SEND(
+			alice, bob,
+			(&(struct ft_buf){.ptr = out->ptr + at, .len = len}),
+			.tag = TAG, .flags = i ? 0 : FI_MORE);
+	}
+	await_message(before + 2);
+	CHECK(ft_buf_check(in, in->len, 3));
+	EACH(op, ops)
+		EXPECT_DONE(*op);
+	release(in);
+	return ft_stat(bob->ep, "copy_kernels") > kernels;
+}
+
+TEST(background, its_smaller_grid_copies_every_byte)
+{
+	struct ft_buf *out = filled(FT_DEVICE, 2 * FT_MIB + 8, 3);
+
+	allow_same_node();
+	open_pair(NULL);
+	introduce(alice, bob);
+	AWAIT(move_two_without_polling(out, 300 * FT_KIB + 16));
+}
+
 TEST(background, messages_move_on_one_core)
 {
 	cpu_set_t one;

@@ -139,6 +139,54 @@ TEST(sizes, unaligned_buffers)
 	}
 }
 
+static void move_scalars(enum ft_mem kind)
+{
+	for (size_t len = 2; len <= 20; len += 2) {
+		for (size_t offset = 0; offset <= 8; offset += 2) {
+			struct ft_buf *out = filled(FT_HOST, len, len + offset);
+			struct ft_buf *in = blank(kind, 32);
+			struct ft_buf to = {.ptr = in->ptr + offset,
+					    .len = len};
+			struct op *recv = post_recv(bob, alice, &to);
+
+			EXPECT_DONE(post_send(alice, bob, out));
+			EXPECT_DONE(recv);
+			CHECK(ft_buf_check_at(in, offset, len, len + offset,
+					      0));
+			CHECK(ft_buf_check_blank(in, 0, offset));
+			CHECK(ft_buf_check_blank(in, offset + len,
+						 32 - offset - len));
+			release(in);
+			release(out);
+		}
+	}
+}
+
+TEST(sizes, a_scalar_touches_only_its_own_bytes)
+{
+	static const enum ft_mem kinds[] = {FT_DEVICE, FT_POOL, FT_VMM,
+					    FT_MANAGED};
+
+	open_pair(NULL);
+	EACH(kind, kinds)
+		move_scalars(*kind);
+}
+
+TEST(sizes, a_scalar_goes_with_its_signal_unless_the_driver_refuses)
+{
+	const struct simgpu_control *sim = need_simulator();
+
+	sim->set(SIMGPU_MPS, 1);
+	open_pair(NULL);
+	TRANSFER(alice, bob, FT_HOST, FT_MANAGED, 8);
+	CHECK_EQ(sim->calls("cuStreamBatchMemOp"), 0);
+	TRANSFER(alice, bob, FT_HOST, FT_DEVICE, 8);
+	CHECK_EQ(sim->calls("cuStreamBatchMemOp"), 1);
+	sim->fail("cuStreamBatchMemOp", 1, CUDA_ERROR_NOT_SUPPORTED, 1);
+	TRANSFER(alice, bob, FT_HOST, FT_DEVICE, 8);
+	CHECK_EQ(sim->stop_failing(), 1);
+}
+
 TEST(sizes, to_self)
 {
 	alice = open_node(NULL);

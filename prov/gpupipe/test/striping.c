@@ -73,6 +73,37 @@ TEST(striping, every_kind_of_buffer_takes_the_sockets)
 	CHECK_EQ(fallbacks(alice) + fallbacks(bob), 0);
 }
 
+TEST(striping, stripes_share_a_copy_and_its_failure)
+{
+	const struct simgpu_control *sim = need_simulator();
+	struct ft_buf *in = blank(FT_HOST, FT_MIB),
+		      *out = filled(FT_DEVICE, FT_MIB, 2);
+	struct op *send, *recv;
+	uint64_t before;
+
+	use_threads("7");
+	open_pair(NULL);
+	connect_sockets(alice, bob);
+	before = sim->calls("cuMemcpyDtoHAsync");
+	recv = post_trecv(bob, alice, in, TAG);
+	send = post_tsend(alice, bob, out, TAG);
+	EXPECT_DONE(send);
+	EXPECT_DONE(recv);
+	CHECK_EQ(sim->calls("cuMemcpyDtoHAsync") - before, 1);
+	CHECK(ft_buf_check(in, FT_MIB, 2));
+
+	/* Each stripe is copied again, or staging's old bytes would arrive. */
+	out = filled(FT_DEVICE, FT_MIB, 3);
+	sim->fail("cuMemcpyDtoHAsync", 1, CUDA_ERROR_UNKNOWN, 1);
+	send = post_tsend(alice, bob, out, TAG);
+	AWAIT(!ft_stat(alice->ep, "staging_bytes"));
+	recv = post_trecv(bob, alice, in, TAG);
+	EXPECT_DONE(send);
+	EXPECT_DONE(recv);
+	CHECK(ft_buf_check(in, FT_MIB, 3));
+	CHECK_EQ(sim->stop_failing(), 1);
+}
+
 TEST(striping, a_short_buffer_gets_the_start_of_the_message)
 {
 	static const size_t lens[] = {1, 300 * FT_KIB + 3, FT_MIB - 1};

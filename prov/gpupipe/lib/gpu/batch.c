@@ -514,7 +514,7 @@ static bool is_chunk(const struct gpupipe_copy_stream *stream,
 		     const struct gpupipe_batch *batch)
 {
 	return stream->direction != GPUPIPE_ON_DEVICE && batch->count &&
-	       first_piece(batch)->len > 256 * GPUPIPE_KIB;
+	       first_piece(batch)->len >= 256 * GPUPIPE_KIB;
 }
 
 static void mark_end(struct gpupipe_copy_stream *stream,

@@ -98,10 +98,16 @@ static inline void submit(struct gpupipe_copier *copier,
 			  struct gpupipe_batch *batch)
 {
 	batch->in_background = copier->in_background;
-	if (uses_submitter(copier))
+	if (uses_submitter(copier)) {
 		gpupipe_submitter_add(copier->submitter, batch);
-	else
+	} else {
 		copier->kernels += gpupipe_batch_start(batch);
+		if (batch->stream->direction == GPUPIPE_TO_DEVICE &&
+		    batch->count == 1 &&
+		    !gpupipe_piece_is_long(gpupipe_list_first(
+			    &batch->pieces, struct gpupipe_piece, link)))
+			copier->small_copy_at = batch->started_at;
+	}
 	batch->stream->running_count++;
 }
 

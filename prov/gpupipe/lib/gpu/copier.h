@@ -33,6 +33,8 @@ struct gpupipe_copier {
 	/* The application is away, and probably has kernels to run. */
 	bool in_background;
 	uint64_t kernels;
+	/* When a lone, small copy to a device last started. */
+	uint64_t small_copy_at;
 	/* Allocations on which we have tried to set SYNC_MEMOPS. */
 	struct gpupipe_synced {
 		uint64_t id;

@@ -13,9 +13,10 @@
 #include "rndv/flush.h"
 #include "rndv/put.h"
 
-/* Polling sockets takes a system call, which delays news from shm or the GPU.
- */
-#define SMALL_COPY_TIME (10 * GPUPIPE_USEC)
+/* Polling sockets takes a system call, which delays news from the GPU. */
+#define SOCKET_POLL_GAP (10 * GPUPIPE_USEC)
+/* By then a small copy has ended, and the application has read its entry. */
+#define SMALL_COPY_TIME (7 * GPUPIPE_USEC)
 #define RECENTLY GPUPIPE_MSEC
 /* While a connection is being made, each retry may cost the core a new attempt.
  */
@@ -24,6 +25,17 @@
 /* One batch runs while the next gathers. */
 #define COPY_DEPTH 2
 #define TRIAL_BACKOFF_MAX (256 * GPUPIPE_MSEC)
+
+static bool awaits_gpu(const struct gpupipe_domain *domain, uint64_t since_poll)
+{
+	const struct gpupipe_copier *copier = domain->copier;
+
+	if (domain->now < domain->gather_until)
+		return false;
+	if (domain->now < copier->small_copy_at + SMALL_COPY_TIME)
+		return since_poll < 2 * SOCKET_POLL_GAP;
+	return since_poll < SOCKET_POLL_GAP && gpupipe_copier_busy(copier);
+}
 
 /* elsewhere: a link rail, or another endpoint, has lately been busy. */
 static bool may_skip(const struct gpupipe_domain *domain,
@@ -41,9 +53,7 @@ static bool may_skip(const struct gpupipe_domain *domain,
 	if (!interval || rail->packets_in_core || rail->load)
 		return false;
 	if (rail->attr->sockets) {
-		if (since_poll < SMALL_COPY_TIME &&
-		    domain->now >= domain->gather_until &&
-		    gpupipe_copier_busy(domain->copier))
+		if (awaits_gpu(domain, since_poll))
 			return true;
 		if (domain->now < domain->urgent_until)
 			interval = RECENTLY;

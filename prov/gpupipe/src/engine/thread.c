@@ -21,6 +21,8 @@
  * outlasts the several us that a CUDA-aware MPI spends between two calls.
  */
 #define PERIOD_SPINNING (12 * GPUPIPE_USEC)
+/* After a long post it is away as soon as it could have launched a kernel. */
+#define PERIOD_AFTER_POST (5 * GPUPIPE_USEC)
 /* For so long, an application that only posts is left to finish its batch. */
 #define POSTING_MAX GPUPIPE_MSEC
 /* How long we spin after the last work, before we sleep on the rails. */
@@ -52,6 +54,7 @@ struct watcher {
 	uint32_t polls;
 	uint32_t posts;
 	uint64_t polled_at;
+	uint64_t long_post;
 	bool spare_core;
 	uint64_t recount_at;
 	uint64_t crowded_for;
@@ -182,13 +185,28 @@ static bool application_is_active(struct watcher *watcher)
 	return polled;
 }
 
+static void spin_one_period(struct watcher *watcher)
+{
+	uint64_t latest = watcher->now + PERIOD_SPINNING, end = latest;
+
+	do {
+		uint64_t posted = watcher->shared->long_post;
+
+		if (posted != watcher->long_post && watcher->now < latest) {
+			watcher->long_post = posted;
+			application_is_active(watcher);
+			end = watcher->now + PERIOD_AFTER_POST;
+		}
+		spin_once(watcher);
+	} while (watcher->now < end);
+}
+
 static void wait_one_period(struct watcher *watcher)
 {
 	uint64_t useful_at = watcher->shared->useful_at;
 	uint64_t age = watcher->now > useful_at ? watcher->now - useful_at : 0;
 	const struct periods *periods =
 		watcher->spare_core ? &on_spare_core : &on_shared_core;
-	uint64_t end = watcher->now + PERIOD_SPINNING;
 	struct gpupipe_lock *lock = &watcher->domain->lock;
 	bool spins = age < GPUPIPE_BACKGROUND_HOT && may_spin(watcher);
 
@@ -198,9 +216,7 @@ static void wait_one_period(struct watcher *watcher)
 		watcher->shared->watching = spins;
 	if (spins) {
 		watcher->period = 0;
-		do
-			spin_once(watcher);
-		while (watcher->now < end);
+		spin_one_period(watcher);
 		return;
 	}
 	watcher->period = gpupipe_min(

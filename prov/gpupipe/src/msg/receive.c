@@ -42,21 +42,13 @@ find_message(struct gpupipe_matcher *matcher,
 	return message;
 }
 
-/* A launch would delay the kernel that the application may be about to start.
- */
-static bool is_left_to_thread(const struct gpupipe_request *receive)
-{
-	return receive->buffer.len >= GPUPIPE_BACKGROUND_LONG &&
-	       receive->domain->background.watching;
-}
-
 /* The sender may be waiting for our answer, and we may not poll for a while. */
 static void take(struct gpupipe_message *message,
 		 struct gpupipe_request *receive)
 {
 	struct gpupipe_peer *peer = message->arrival.peer;
 	struct gpupipe_copier *copier = receive->domain->copier;
-	bool starts = !is_left_to_thread(receive);
+	bool starts = !gpupipe_request_leaves_copies(receive);
 
 	gpupipe_unexpected_take(message, receive);
 	if (!gpupipe_list_empty(&peer->conn.txq.control))

@@ -12,6 +12,7 @@
 #include <sys/eventfd.h>
 
 #include "util/base.h"
+#include "util/cache.h"
 
 /* For so long after it was of use, the thread watches without sleeping. */
 #define GPUPIPE_BACKGROUND_HOT (2 * GPUPIPE_MSEC)
@@ -31,8 +32,12 @@ struct gpupipe_background {
 	/* When, and how much later again, a missed chance may rouse it. */
 	uint64_t next_trial;
 	uint64_t trial_backoff;
-	/* When the application last posted a long device transfer. */
-	uint64_t long_post;
+
+	/* When the application last posted a long device transfer. The thread
+	 * spins on this line. */
+	char before_line[GPUPIPE_CACHE_LINE];
+	_Atomic uint64_t long_post;
+	char after_line[GPUPIPE_CACHE_LINE];
 
 	/* When it last found work, or might have. */
 	_Atomic uint64_t useful_at;

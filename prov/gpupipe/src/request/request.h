@@ -225,12 +225,24 @@ static inline void gpupipe_packet_ref(struct gpupipe_packet *packet,
 /* Sends FIN for a request that has an answer_id. */
 void gpupipe_request_answer(struct gpupipe_request *request);
 
+/*
+ * Whether its post should leave queued copies to the next poll. Starting them
+ * would delay the kernel that the application may be about to launch.
+ */
+static inline bool
+gpupipe_request_leaves_copies(const struct gpupipe_request *request)
+{
+	return request->buffer.len >= GPUPIPE_BACKGROUND_LONG &&
+	       request->domain->background.watching;
+}
+
 /* Tells the progress thread what may be worth overlapping. */
 static inline void gpupipe_request_posted(const struct gpupipe_request *request)
 {
 	if (request->buffer.len >= GPUPIPE_BACKGROUND_LONG &&
 	    request->buffer.has_device)
-		request->domain->background.long_post = gpupipe_now();
+		atomic_store_explicit(&request->domain->background.long_post,
+				      gpupipe_now(), memory_order_relaxed);
 }
 
 #endif

@@ -8,8 +8,7 @@
 #define LABEL_INDEX_BITS 20
 #define LABEL_INDEX_MASK ((1U << LABEL_INDEX_BITS) - 1)
 #define STALLED_TICKS 8
-/* With fewer I/O threads, they are the limit and the copy engine is not. */
-#define DEMOTING_THREADS 5
+#define DEMOTING_THREADS 6
 /* Enough to keep any wire busy, and little enough to stay in cache. */
 #define SHARE_MIN (4 * GPUPIPE_MIB)
 
@@ -260,6 +259,21 @@ int gpupipe_chunk_copy(struct gpupipe_chunk *chunk,
 	return -FI_EINPROGRESS;
 }
 
+/*
+ * Demoting takes an I/O thread a third longer. That pays only if the copy
+ * engine is the limit: with many threads, unless a long exchange keeps them all
+ * busy.
+ */
+static bool demotes(const struct gpupipe_chunk *chunk)
+{
+	const struct gpupipe_peer *peer = chunk->peer;
+
+	return chunk->rndv->gpu &&
+	       peer->endpoint->conns.stats.io_threads >= DEMOTING_THREADS &&
+	       !(peer->rndv.staged[GPUPIPE_RESERVE_SEND] &&
+		 peer->rndv.staged[GPUPIPE_RESERVE_RECEIVE]);
+}
+
 int gpupipe_chunk_route(struct gpupipe_chunk *chunk, unsigned int our_rail,
 			unsigned int their_rail)
 {
@@ -280,9 +294,7 @@ int gpupipe_chunk_route(struct gpupipe_chunk *chunk, unsigned int our_rail,
 	move->len = chunk->len;
 	if (chunk->slot.slab) {
 		move->base = chunk->slot.base;
-		move->demotes = chunk->rndv->gpu &&
-				chunk->peer->endpoint->conns.stats.io_threads >=
-					DEMOTING_THREADS;
+		move->demotes = demotes(chunk);
 		return gpupipe_block_desc(&chunk->slot.slab->block, rail,
 					  &move->desc);
 	}

@@ -173,7 +173,7 @@ int gpupipe_send(struct gpupipe_request *request,
 	    (ret = walk(&send, GPUPIPE_SEND_PREPARED)) ||
 	    (request->flags & FI_INJECT))
 		return ret;
-	if (send.gpu)
+	if (send.gpu && !gpupipe_request_leaves_copies(request))
 		gpupipe_copier_start(request->domain->copier, 1);
 	if (request->serves)
 		gpupipe_conn_ready(&request->peer->conn);
