@@ -215,7 +215,7 @@ static void measure_row(struct perf_job *job, const struct row *row)
 {
 	char description[128];
 
-	/* No endpoint is open here, so no thread reads the environment. */
+	/* No endpoint is open here, so no thread reads this variable. */
 	meet(NULL);
 	if (job->rank == 0)
 		setenv("FI_STANDIN_VERBS", row->like_verbs ? "1" : "0", 1);
@@ -301,6 +301,9 @@ static void open_wire(void)
 	set_number("FI_STANDIN_RATE", options.rate);
 	set_number("FI_STANDIN_LATENCY", options.latency);
 	set_number("FI_STANDIN_THREADS", options.threads);
+	/* Adding a variable later would move the environment under the ranks.
+	 */
+	setenv("FI_STANDIN_VERBS", "0", 1);
 	bench_bind(&rest);
 	if (ft_ep_open(&monitor, &opts))
 		FT_DIE("cannot open the stand-in wire: is libstandin-fi.so in "
