@@ -27,6 +27,8 @@ static int find(const struct gpupipe_kernel *kernel, CUfunction *function,
 static bool find_symbols(struct gpupipe_kernel *kernel)
 {
 	return !find(kernel, &kernel->function, "gpupipe_copy") &&
+	       !find(kernel, &kernel->modest, "gpupipe_copy_modest") &&
+	       !find(kernel, &kernel->for_some, "gpupipe_copy_some") &&
 	       !find(kernel, &kernel->for_few, "gpupipe_copy_few") &&
 	       !find(kernel, &kernel->for_layouts, "gpupipe_layouts") &&
 	       !find(kernel, &kernel->for_few_layouts, "gpupipe_layouts_few") &&
@@ -54,6 +56,15 @@ struct gpupipe_kernel *gpupipe_kernel_load(const struct gpupipe_device *device)
 	return NULL;
 }
 
+static CUfunction function_for(const struct gpupipe_kernel *kernel,
+			       unsigned int count)
+{
+	if (count <= GPUPIPE_KERNEL_FEW_COPIES)
+		return kernel->for_few;
+	return count <= GPUPIPE_KERNEL_SOME_COPIES ? kernel->for_some
+						   : kernel->function;
+}
+
 int gpupipe_kernel_launch(
 	const struct gpupipe_kernel *kernel, CUstream stream,
 	struct gpupipe_kernel_copy copies[GPUPIPE_KERNEL_COPIES],
@@ -61,6 +72,7 @@ int gpupipe_kernel_launch(
 	struct gpupipe_kernel_control *control)
 {
 	void *parameters[] = {control, copies};
+	CUfunction function = function_for(kernel, count);
 	size_t longest = 1, total = 0, blocks, threads;
 
 	for (unsigned int i = 0; i < count; i++) {
@@ -70,19 +82,18 @@ int gpupipe_kernel_launch(
 	blocks = gpupipe_min((longest + BYTES_PER_BLOCK - 1) / BYTES_PER_BLOCK,
 			     BLOCKS_MAX / gpupipe_max(count, 1));
 	/* Every copy gets as many, but a short one's end at once. */
-	if (leaves_room && total > kernel->modest_blocks * BYTES_PER_BLOCK)
+	if (leaves_room && total > kernel->modest_blocks * BYTES_PER_BLOCK) {
+		function = kernel->modest;
 		blocks =
 			gpupipe_max(kernel->modest_blocks * longest / total, 1);
+	}
 	threads = gpupipe_min(gpupipe_round_up(longest, 512) / 16, THREADS);
 	/* With several blocks, a separate write beats counting them. */
 	if (blocks * count > 1)
 		control->signal = NULL;
-	return GPUPIPE_CUDA(
-		cuLaunchKernel,
-		count <= GPUPIPE_KERNEL_FEW_COPIES ? kernel->for_few
-						   : kernel->function,
-		(unsigned int) blocks, count, 1, (unsigned int) threads, 1, 1,
-		0, stream, parameters, NULL);
+	return GPUPIPE_CUDA(cuLaunchKernel, function, (unsigned int) blocks,
+			    count, 1, (unsigned int) threads, 1, 1, 0, stream,
+			    parameters, NULL);
 }
 
 int gpupipe_kernel_launch_layouts(

@@ -13,6 +13,8 @@
 struct gpupipe_kernel {
 	CUmodule module;
 	CUfunction function;
+	CUfunction modest;
+	CUfunction for_some;
 	CUfunction for_few;
 	CUfunction for_layouts;
 	CUfunction for_few_layouts;

@@ -5,13 +5,10 @@
 #include "copy.h"
 #include "layout.h"
 
-/* A thread keeps so many in flight when the grid is small. */
-#define LOADS 4
-
 __device__ unsigned long long gpupipe_gates[GPUPIPE_KERNEL_GATES];
 __device__ unsigned int gpupipe_blocks_done[GPUPIPE_KERNEL_GATES];
 
-template <int count> struct copy_list {
+template <int count, int loads = 1> struct copy_list {
 	gpupipe_kernel_copy copies[count];
 };
 
@@ -19,8 +16,11 @@ template <int count> struct layout_list {
 	gpupipe_layout_copy copies[count];
 };
 
-/* Copies the whole words from byte `start` on, and returns where they end. */
-template <typename word>
+/*
+ * Copies the whole words from byte `start` on, and returns where they end. A
+ * thread keeps so many loads in flight.
+ */
+template <typename word, int loads>
 static __device__ uint64_t copy_words(const gpupipe_kernel_copy &copy,
 				      uint64_t start)
 {
@@ -30,13 +30,14 @@ static __device__ uint64_t copy_words(const gpupipe_kernel_copy &copy,
 	uint64_t at = start + thread * sizeof(word);
 
 #pragma unroll 1
-	for (; at + (LOADS - 1) * stride < end; at += LOADS * stride) {
-		word words[LOADS];
+	for (; loads > 1 && at + (loads - 1) * stride < end;
+	     at += loads * stride) {
+		word words[loads];
 
-		for (int i = 0; i < LOADS; i++)
+		for (int i = 0; i < loads; i++)
 			words[i] =
 				*(const word *) (copy.from + at + i * stride);
-		for (int i = 0; i < LOADS; i++)
+		for (int i = 0; i < loads; i++)
 			*(word *) (copy.to + at + i * stride) = words[i];
 	}
 #pragma unroll 1
@@ -45,18 +46,19 @@ static __device__ uint64_t copy_words(const gpupipe_kernel_copy &copy,
 	return end;
 }
 
+template <int loads>
 static __device__ void copy_bytes(const gpupipe_kernel_copy copy)
 {
 	uintptr_t both = (uintptr_t) copy.to | (uintptr_t) copy.from;
 	uint64_t done = 0;
 
 	if (both % sizeof(uint4) == 0)
-		done = copy_words<uint4>(copy, 0);
+		done = copy_words<uint4, loads>(copy, 0);
 	else if (both % sizeof(uint2) == 0)
-		done = copy_words<uint2>(copy, 0);
+		done = copy_words<uint2, loads>(copy, 0);
 	else if (both % sizeof(uint32_t) == 0)
-		done = copy_words<uint32_t>(copy, 0);
-	copy_words<char>(copy, done);
+		done = copy_words<uint32_t, loads>(copy, 0);
+	copy_words<char, loads>(copy, done);
 }
 
 /* The first block to get here decides for the whole launch. */
@@ -74,10 +76,10 @@ static __device__ bool passes(unsigned long long *gate, uint64_t expected)
 	return __syncthreads_or(passed);
 }
 
-template <int count>
-static __device__ void copy_all(const copy_list<count> &list)
+template <int count, int loads>
+static __device__ void copy_all(const copy_list<count, loads> &list)
 {
-	copy_bytes(list.copies[blockIdx.y]);
+	copy_bytes<loads>(list.copies[blockIdx.y]);
 }
 
 template <int count>
@@ -111,6 +113,21 @@ static __device__ void run(const gpupipe_kernel_control &control,
 extern "C" __global__ void
 gpupipe_copy(const gpupipe_kernel_control control,
 	     const copy_list<GPUPIPE_KERNEL_COPIES> list)
+{
+	run(control, list);
+}
+
+/* For a grid that is much smaller than its copies. */
+extern "C" __global__ void
+gpupipe_copy_modest(const gpupipe_kernel_control control,
+		    const copy_list<GPUPIPE_KERNEL_COPIES, 4> list)
+{
+	run(control, list);
+}
+
+extern "C" __global__ void
+gpupipe_copy_some(const gpupipe_kernel_control control,
+		  const copy_list<GPUPIPE_KERNEL_SOME_COPIES> list)
 {
 	run(control, list);
 }

@@ -9,6 +9,7 @@
 
 #define GPUPIPE_KERNEL_COPIES 128
 /* A shorter list of parameters launches a microsecond sooner. */
+#define GPUPIPE_KERNEL_SOME_COPIES 64
 #define GPUPIPE_KERNEL_FEW_COPIES 8
 
 #define GPUPIPE_KERNEL_GATES 4
