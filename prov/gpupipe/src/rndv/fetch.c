@@ -202,6 +202,10 @@ void gpupipe_fetch_issue(struct gpupipe_rndv *rndv, gpupipe_fetch_fn *start)
 			    GPUPIPE_WIRE_CHUNKS_MAX);
 	int ret = 0;
 
+	/* The sender has staged these already. */
+	if (rndv->issued < (size_t) rndv->rts.early_len * rndv->rts.early_count)
+		window = gpupipe_max(window, gpupipe_min(rndv->rts.early_count,
+							 GPUPIPE_SOCKET_RAILS));
 	while (!ret && rndv->issued < rndv->len && rndv->chunk_count < window &&
 	       !rndv->reselect && !rndv->request->err)
 		ret = issue_one(rndv, rails, start);

@@ -10,6 +10,8 @@
 #define MAP_BACKOFF (10 * GPUPIPE_MSEC)
 /* What the GPU copies in about the time of a handshake. */
 #define EARLY_MAX GPUPIPE_MIB
+/* On a fast wire, a smaller chunk takes longer to copy than to send. */
+#define EARLY_CHUNK_DMA (192 * GPUPIPE_KIB)
 /* Starting more copies at once would only delay sending the first. */
 #define FILLS_AHEAD 2
 
@@ -47,15 +49,23 @@ size_t gpupipe_sender_stage_early(struct gpupipe_rndv *rndv,
 			     : 0;
 	size_t offset = 0;
 
+	if (end && !rndv->request->domain->core->attr.sockets)
+		len = gpupipe_min(len, EARLY_CHUNK_DMA);
 	do {
 		struct gpupipe_chunk *chunk = gpupipe_chunk_get(
 			rndv, offset, gpupipe_min(len, rndv->len - offset));
+		int ret;
 
 		if (!chunk)
 			break;
 		chunk->early = true;
 		rndv->early_count++;
-		if (gpupipe_chunk_stage(chunk, GPUPIPE_RESERVE_EARLY)) {
+		/* The RTS should not wait while the others are started. */
+		ret = offset || gpupipe_chunk_joins(chunk)
+			      ? gpupipe_chunk_stage(chunk,
+						    GPUPIPE_RESERVE_EARLY)
+			      : fill(chunk, GPUPIPE_RESERVE_EARLY);
+		if (ret && ret != -FI_EINPROGRESS) {
 			gpupipe_chunk_put(chunk);
 			break;
 		}

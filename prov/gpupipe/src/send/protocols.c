@@ -179,7 +179,7 @@ int gpupipe_send(struct gpupipe_request *request,
 		gpupipe_conn_ready(&request->peer->conn);
 	else
 		gpupipe_batch_flush(request, send.len, send.batch);
-	/* Early chunks are filled while the RTS is on its way. */
+	/* The other early chunks are filled while the RTS is on its way. */
 	if (request->rndv && request->rndv->early_count) {
 		request->rndv->advance(request->rndv);
 		gpupipe_copier_start(request->domain->copier, UINT_MAX);
