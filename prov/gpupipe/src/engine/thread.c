@@ -296,21 +296,34 @@ static void poll_once(struct watcher *watcher)
 		spin_once(watcher);
 }
 
+/* Called locked, and unlocks. Waking would take longer than a short transfer.
+ */
+static void park(struct watcher *watcher)
+{
+	bool sleeps = !watcher->shared->watching;
+
+	if (sleeps)
+		watcher->domain->sleepers |= GPUPIPE_SLEEPS_PARKED;
+	leave(watcher->domain);
+	if (sleeps)
+		sleep_on(watcher, -1, GPUPIPE_FOR_EVER);
+	watcher->polled_at = watcher->now;
+}
+
 /* Returns once the application is back, or holds the lock. */
 static void take_over(struct watcher *watcher)
 {
 	struct gpupipe_domain *domain = watcher->domain;
+	bool device_work = false;
 
 	while (!watcher->shared->stopping && enter(domain)) {
 		watcher->period = 0;
-		watcher->device_work = domain->device_requests;
 		if (!has_work(domain)) {
-			domain->sleepers |= GPUPIPE_SLEEPS_PARKED;
-			leave(domain);
-			sleep_on(watcher, -1, GPUPIPE_FOR_EVER);
-			watcher->polled_at = watcher->now;
+			park(watcher);
 			return;
 		}
+		device_work |= domain->device_requests != 0;
+		watcher->device_work = device_work;
 		poll_once(watcher);
 		if (application_is_active(watcher))
 			return;

@@ -121,7 +121,7 @@ static int transmit(const struct gpupipe_send *send)
 			      ? start(request, &send_head)
 			      : gpupipe_send_later(request, &send_head);
 	if (!ret) {
-		gpupipe_request_posted(request);
+		gpupipe_request_posted(request, peer);
 		gpupipe_request_unref(request);
 		return 0;
 	}

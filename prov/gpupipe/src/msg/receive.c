@@ -104,7 +104,6 @@ GPUPIPE_INLINE int make_receive(struct gpupipe_queue *queue,
 	}
 	if (receive->buffer.has_device)
 		gpupipe_request_uses_device(receive);
-	gpupipe_request_posted(receive);
 	*made = receive;
 	return 0;
 }
@@ -119,6 +118,7 @@ static GPUPIPE_RARE int receive_message(struct gpupipe_queue *queue,
 
 	if (ret)
 		return ret;
+	gpupipe_request_posted(receive, message->arrival.peer);
 	gpupipe_queue_count_match(queue);
 	gpupipe_match_bind(receive, &message->arrival);
 	take(message, receive);
@@ -239,6 +239,7 @@ static int post(struct gpupipe_queue *queue, struct gpupipe_peer *awaited,
 		return ret;
 	receive->receive.posted.pattern = pattern;
 	receive->receive.awaited = awaited;
+	gpupipe_request_posted(receive, awaited);
 	ret = gpupipe_queue_post(queue, receive);
 	if (ret) {
 		gpupipe_request_put(receive);

@@ -19,6 +19,7 @@
 
 /* Beside a transfer of this length, reading the clock costs nothing. */
 #define GPUPIPE_BACKGROUND_LONG (256 * GPUPIPE_KIB)
+#define GPUPIPE_BACKGROUND_LONG_LOCAL (4 * GPUPIPE_MIB)
 
 struct gpupipe_background {
 	/* The application's calls. Only a holder of the lock changes them. */

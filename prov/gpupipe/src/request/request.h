@@ -236,11 +236,15 @@ gpupipe_request_leaves_copies(const struct gpupipe_request *request)
 	       request->domain->background.watching;
 }
 
-/* Tells the progress thread what may be worth overlapping. */
-static inline void gpupipe_request_posted(const struct gpupipe_request *request)
+/* Tells the progress thread what may be worth overlapping. peer may be NULL. */
+static inline void gpupipe_request_posted(const struct gpupipe_request *request,
+					  const struct gpupipe_peer *peer)
 {
-	if (request->buffer.len >= GPUPIPE_BACKGROUND_LONG &&
-	    request->buffer.has_device)
+	size_t len = request->buffer.len;
+
+	if (len >= GPUPIPE_BACKGROUND_LONG && request->buffer.has_device &&
+	    (len >= GPUPIPE_BACKGROUND_LONG_LOCAL ||
+	     (peer && !peer->conn.local)))
 		atomic_store_explicit(&request->domain->background.long_post,
 				      gpupipe_now(), memory_order_relaxed);
 }
