@@ -20,6 +20,13 @@
 extern "C" {
 #endif
 
+/*
+ * For fi_writemsg(): the target need not answer. The write may then complete
+ * before it has landed, nothing is ordered after it, and a failure at the
+ * target shows only as an error on the counter of the target's region.
+ */
+#define FI_GPUPIPE_UNANSWERED (1ULL << 61)
+
 #define FI_GPUPIPE_STATS_OPS "ofi_gpupipe_stats"
 
 struct fi_gpupipe_ops_stats {

@@ -2,6 +2,8 @@
 
 /* Counters, and the operations that wait on them. */
 
+#include <rdma/fi_ext_gpupipe.h>
+
 #include "harness.h"
 
 enum {
@@ -108,24 +110,76 @@ TEST(counters, injects_count_and_errors_count_apart)
 	CHECK_EQ(fi_cntr_read(at_bob[RECVS]), 0);
 }
 
+static struct window open_counted_window(enum ft_mem kind, size_t len,
+					 struct fid_cntr **cntr)
+{
+	struct window window;
+
+	*cntr = open_counter(bob);
+	window = open_window(blank(kind, len), FI_REMOTE_WRITE);
+	CHECK_OK(fi_mr_bind(window.mr, &(*cntr)->fid, FI_REMOTE_WRITE));
+	CHECK_OK(fi_mr_enable(window.mr));
+	return window;
+}
+
 TEST(counters, a_region_counts_its_own_writes)
 {
 	struct ft_buf *out = filled(FT_HOST, LARGE, 1);
 
 	open_counted_pair(FT_CORE_MR_MODE);
 	EACH(kind, host_and_device) {
-		struct fid_cntr *cntr = open_counter(bob);
+		struct fid_cntr *cntr;
 		struct window counted, other;
 
-		counted = open_window(blank(*kind, LARGE), FI_REMOTE_WRITE);
+		counted = open_counted_window(*kind, LARGE, &cntr);
 		other = open_window(blank(*kind, LARGE), FI_REMOTE_WRITE);
-		CHECK_OK(fi_mr_bind(counted.mr, &cntr->fid, FI_REMOTE_WRITE));
-		CHECK_OK(fi_mr_enable(counted.mr));
 		EXPECT_DONE(post_write(&other, 0, out, 0));
 		post_write(&counted, 0, out, 0);
 		expect_count(cntr, 1);
 		CHECK(ft_buf_check(counted.buf, LARGE, 1));
 	}
+}
+
+TEST(counters, an_unanswered_write_ends_at_each_side_alone)
+{
+	const uint64_t flags = FI_TRANSMIT_COMPLETE | FI_GPUPIPE_UNANSWERED;
+
+	no_progress_thread();
+	open_counted_pair(0);
+	introduce(alice, bob);
+	EACH(pair, pairings) {
+		EACH(len, small_and_large) {
+			struct fid_cntr *cntr;
+			struct window window =
+				open_counted_window(pair->to, *len, &cntr);
+
+			bob->paused = *len == SMALL;
+			EXPECT_DONE(post_write(&window, 0,
+					       filled(pair->from, *len, 1),
+					       flags));
+			bob->paused = false;
+			expect_count(cntr, 1);
+			CHECK(ft_buf_check(window.buf, *len, 1));
+		}
+	}
+}
+
+TEST(counters, a_region_counts_only_failures_that_nobody_is_told)
+{
+	const struct simgpu_control *sim = need_simulator();
+	struct ft_buf *out = filled(FT_HOST, SMALL, 1);
+	struct fid_cntr *cntr;
+	struct window window;
+
+	open_counted_pair(0);
+	window = open_counted_window(FT_DEVICE, SMALL, &cntr);
+	sim->fail("cuMemcpyHtoDAsync", 1, CUDA_ERROR_UNKNOWN, 2);
+	EXPECT_END(post_write(&window, 0, out, 0), ANY_ERROR);
+	CHECK_EQ(fi_cntr_readerr(cntr), 0);
+	EXPECT_DONE(post_write(&window, 0, out, FI_GPUPIPE_UNANSWERED));
+	AWAIT(fi_cntr_readerr(cntr) == 1);
+	CHECK_EQ(fi_cntr_read(cntr), 0);
+	CHECK(ft_buf_check_blank(window.buf, 0, SMALL));
 }
 
 TEST(counters, set_add_and_wait)

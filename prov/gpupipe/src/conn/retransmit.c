@@ -126,7 +126,7 @@ void gpupipe_retransmit_cancel(struct gpupipe_retransmit *queue, uint32_t seq)
 static bool needs_no_answer(const struct gpupipe_wire_record *record)
 {
 	return record->type == GPUPIPE_RECORD_EAGER &&
-	       record->verb <= GPUPIPE_VERB_TAGGED &&
+	       record->verb != GPUPIPE_VERB_REPLY &&
 	       !(record->flags & GPUPIPE_RECORD_ACK);
 }
 

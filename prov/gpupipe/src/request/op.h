@@ -9,6 +9,7 @@
 #include <stdint.h>
 #include <sys/uio.h>
 #include <rdma/fabric.h>
+#include <rdma/fi_ext_gpupipe.h>
 #include <rdma/fi_rma.h>
 
 #include "conn/wire.h"
@@ -21,7 +22,7 @@
 /* A receive context past the application's. */
 #define GPUPIPE_OP_RX_COLLECTIVES GPUPIPE_OP_RX_MAX
 
-/* With the FI_* flags of an operation. */
+/* With the FI_* flags of an operation, and FI_GPUPIPE_UNANSWERED. */
 /* Success is counted but gets no CQ entry, as for fi_inject(). */
 #define GPUPIPE_OP_SILENT (1ULL << 60)
 /* The buffers are host memory, so the operation makes no CUDA call. */

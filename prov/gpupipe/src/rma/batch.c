@@ -127,7 +127,8 @@ static bool is_plain(const struct gpupipe_op *op)
 	       op->local.count == 1 && op->remote_count == 1 &&
 	       op->remote->len && op->remote->len <= DEVICE_BLOCK_MAX &&
 	       !gpupipe_is_view(op->local.iov->iov_base) &&
-	       !(op->flags & (FI_INJECT | FI_FENCE)) && !op->done && !op->cntr;
+	       !(op->flags & (FI_INJECT | FI_FENCE | FI_GPUPIPE_UNANSWERED)) &&
+	       !op->done && !op->cntr;
 }
 
 /* A NIC moves a long block sooner than we can stage it. */

@@ -60,7 +60,8 @@ static struct gpupipe_region **regions_of(struct gpupipe_request *request,
 	return batch ? batch->regions : request->target.regions;
 }
 
-static void release_regions(struct gpupipe_request *request, bool written)
+/* With `counts`, a region's counter learns how the operation has ended. */
+static void release_regions(struct gpupipe_request *request, bool counts)
 {
 	const struct gpupipe_region *counted = NULL;
 	unsigned int count;
@@ -69,8 +70,8 @@ static void release_regions(struct gpupipe_request *request, bool written)
 	for (unsigned int i = 0; i < count; i++) {
 		struct gpupipe_region *region = regions[i];
 
-		if (region && written && region->cntr && region != counted)
-			gpupipe_cntr_add(region->cntr, false);
+		if (region && counts && region->cntr && region != counted)
+			gpupipe_cntr_add(region->cntr, request->err);
 		if (region)
 			region->users--;
 		/* One operation counts once, but a batch is many. */
@@ -110,12 +111,13 @@ static void finish_batch(struct gpupipe_request *request, struct batch *batch)
 	free(batch);
 }
 
-/* The target posted nothing for this, so only the initiator sees a failure. */
+/* Only the initiator sees a failure, unless it has asked for no answer. */
 static void finish(struct gpupipe_request *request)
 {
 	struct batch *batch = batch_of(request);
+	bool counts = !request->err || (request->flags & FI_GPUPIPE_UNANSWERED);
 
-	release_regions(request, !request->err && request->target.modifies);
+	release_regions(request, counts && request->target.modifies);
 	if (batch)
 		finish_batch(request, batch);
 	else if (!request->err)
@@ -155,12 +157,11 @@ static int resolve(struct gpupipe_request *request,
 			request->domain->regions, range->key, range->addr,
 			range->len, access, &request->buffer, &region);
 
+		if (region)
+			region->users++;
+		regions[i] = region;
 		if (ret && range->len)
 			return ret;
-		if (ret)
-			continue;
-		region->users++;
-		regions[i] = region;
 	}
 	/* The initiator then sends each block alone. */
 	return request->buffer.scatter && request->buffer.mapped ? -FI_EINVAL
@@ -263,6 +264,8 @@ open_request(const struct gpupipe_arrival *arrival, uint64_t access)
 		return NULL;
 	gpupipe_request_bind(request, peer);
 	request->serves = true;
+	if (!(arrival->record.flags & GPUPIPE_RECORD_ACK))
+		request->flags |= FI_GPUPIPE_UNANSWERED;
 	peer->ops.served++;
 	request->finish = finish;
 	memset(request->target.regions, 0, sizeof(request->target.regions));

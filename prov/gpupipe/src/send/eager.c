@@ -121,6 +121,8 @@ static int send_eagerly(const struct gpupipe_send *send)
 
 	if (!packet)
 		return -FI_EAGAIN;
+	if (request->flags & FI_GPUPIPE_UNANSWERED)
+		send->send_head->record.flags &= ~GPUPIPE_RECORD_ACK;
 	request->packet = packet;
 	request->record =
 		gpupipe_send_write_head(send, packet, GPUPIPE_RECORD_EAGER);

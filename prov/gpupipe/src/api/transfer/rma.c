@@ -59,9 +59,10 @@ static ssize_t post_msg(struct fid_ep *ep, enum gpupipe_verb verb,
 		.remote = msg->rma_iov,
 		.remote_count = msg->rma_iov_count,
 	};
+	uint64_t own_flags = verb == WRITE ? FI_GPUPIPE_UNANSWERED : 0;
 	ssize_t len;
 
-	if (!gpupipe_flags_take(&op.flags, GPUPIPE_TX_FLAGS))
+	if (!gpupipe_flags_take(&op.flags, GPUPIPE_TX_FLAGS | own_flags))
 		return gpupipe_bad_flags(flags);
 
 	len = measure(&op);
