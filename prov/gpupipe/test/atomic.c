@@ -380,6 +380,32 @@ TEST(atomic, each_range_of_an_operation_is_atomic_and_in_order)
 	}
 }
 
+TEST(atomic, evenly_spaced_ranges_of_an_allocation_share_a_copy)
+{
+	const struct simgpu_control *sim = need_simulator();
+	uint32_t words[6] = {10, 11, 12, 13, 14, 15}, old[4];
+	struct fi_rma_ioc ranges[4];
+	struct window windows[2];
+
+	open_rma_pair(0);
+	for (int i = 0; i < 2; i++) {
+		windows[i] = open_window(blank(FT_DEVICE, sizeof(words)),
+					 REMOTE_ACCESS);
+		ft_buf_write(windows[i].buf, 0, words, sizeof(words));
+	}
+	for (size_t n = 0; n < 4; n++)
+		ranges[n] = (struct fi_rma_ioc){windows[n > 0].addr +
+							(n ? 8 * (n - 1) : 0),
+						1, windows[n > 0].key};
+	EXPECT_DONE(add_to_each(ranges, 4, old));
+	CHECK_EQ(sim->calls("cuMemcpy2DAsync"), 2);
+	CHECK(!memcmp(old, (uint32_t[]){10, 10, 12, 14}, sizeof(old)));
+	ft_buf_read(windows[0].buf, 0, words, sizeof(words));
+	CHECK(!memcmp(words, (uint32_t[]){11, 11, 12, 13, 14, 15}, 24));
+	ft_buf_read(windows[1].buf, 0, words, sizeof(words));
+	CHECK(!memcmp(words, (uint32_t[]){11, 11, 13, 13, 15, 15}, 24));
+}
+
 TEST(atomic, injects_vectors_and_the_largest_count)
 {
 	open_rma_pair(0);

@@ -107,6 +107,73 @@ static int copy_singly(struct gpupipe_copy_stream *stream,
 	return copy_range(stream, piece->to, piece->from, piece->len);
 }
 
+static struct gpupipe_piece *next_piece(const struct gpupipe_batch *batch,
+					const struct gpupipe_piece *piece)
+{
+	return piece->link.next == &batch->pieces
+		       ? NULL
+		       : gpupipe_container(piece->link.next,
+					   struct gpupipe_piece, link);
+}
+
+static bool are_alike(const struct gpupipe_piece *a,
+		      const struct gpupipe_piece *b)
+{
+	return b && !a->strided && !b->strided && a->len == b->len &&
+	       a->mapped_in && a->mapped_in == b->mapped_in;
+}
+
+/* The most rows that one 2D copy can take: it stays within an allocation. */
+static size_t rows_in_reach(const struct gpupipe_copy_stream *stream,
+			    const struct gpupipe_copy_2d *rows)
+{
+	bool to_host = stream->direction == GPUPIPE_TO_HOST;
+	const char *device = to_host ? rows->from : rows->to;
+	struct gpupipe_memory memory;
+
+	if (stream->direction == GPUPIPE_ON_DEVICE ||
+	    !gpupipe_cuda.cuMemcpy2DAsync ||
+	    gpupipe_min(rows->to_pitch, rows->from_pitch) < rows->len ||
+	    gpupipe_max(rows->to_pitch, rows->from_pitch) > INT_MAX ||
+	    gpupipe_pointer_query(device, &memory) ||
+	    memory.kind != GPUPIPE_MEMORY_DEVICE || memory.vmm)
+		return 1;
+	return (memory.base + memory.size - (uintptr_t) device) /
+	       (to_host ? rows->from_pitch : rows->to_pitch);
+}
+
+/* Evenly spaced pieces share a 2D copy. Returns the first that is left. */
+static struct gpupipe_piece *copy_run(const struct gpupipe_batch *batch,
+				      struct gpupipe_piece *first)
+{
+	struct gpupipe_piece *next = next_piece(batch, first);
+	struct gpupipe_copy_2d rows;
+	size_t most;
+	int err;
+
+	if (!are_alike(first, next)) {
+		first->err = copy_singly(batch->stream, first);
+		return next;
+	}
+	rows = (struct gpupipe_copy_2d){
+		.to = first->to,
+		.from = first->from,
+		.len = first->len,
+		.rows = 1,
+		.to_pitch = (uintptr_t) next->to - (uintptr_t) first->to,
+		.from_pitch = (uintptr_t) next->from - (uintptr_t) first->from};
+	most = rows_in_reach(batch->stream, &rows);
+	for (; rows.rows < most && are_alike(first, next) &&
+	       next->to == rows.to + rows.rows * rows.to_pitch &&
+	       next->from == rows.from + rows.rows * rows.from_pitch;
+	     rows.rows++)
+		next = next_piece(batch, next);
+	err = copy_2d(batch->stream, &rows);
+	for (; first != next; first = next_piece(batch, first))
+		first->err = err;
+	return next;
+}
+
 static bool kernel_suits(const struct gpupipe_copy_stream *stream,
 			 const struct gpupipe_piece *piece)
 {
@@ -396,8 +463,8 @@ static int copy_by_driver(struct gpupipe_copy_stream *stream,
 		batch->uses_sentinel = !piece->err;
 		return 0;
 	}
-	gpupipe_list_foreach(&batch->pieces, piece, link)
-		piece->err = copy_singly(stream, piece);
+	for (piece = first_piece(batch); piece;)
+		piece = copy_run(batch, piece);
 	return 0;
 }
 
