@@ -55,6 +55,11 @@ static void accumulate(void)
 		       win);
 }
 
+static void accumulate_strided(void)
+{
+	MPI_Accumulate(source, count, MPI_INT, 1, 0, 1, strided, MPI_SUM, win);
+}
+
 static void put_burst(void)
 {
 	for (long i = 0; i < BURST; i++)
@@ -152,6 +157,7 @@ static void time_calls(void)
 	row("64 accumulates", accumulate_burst, 8);
 	row("put to rows of 8 bytes", put_strided, 16 * FT_KIB);
 	row("the same from rows", put_rows, 16 * FT_KIB);
+	row("accumulate to such rows", accumulate_strided, 16 * FT_KIB);
 	busy_target();
 	MPI_Win_unlock_all(win);
 	MPI_Win_free(&win);

@@ -26,6 +26,10 @@ struct part {
 	struct gpupipe_copy copy;
 };
 
+struct bounds {
+	uintptr_t low, high;
+};
+
 static size_t payload_len_for(const struct gpupipe_wire_target *target,
 			      size_t len)
 {
@@ -120,22 +124,37 @@ static void copy_slot(struct part *part, bool into_slot)
 }
 
 /* A view's addresses say nothing of where its bytes lie. */
-static bool overlap(const struct gpupipe_segment *a,
-		    const struct gpupipe_segment *b)
+static struct bounds bounds_of(const struct gpupipe_segment *segment)
 {
-	return a->view || b->view ||
-	       (a->base < b->base + b->len && b->base < a->base + a->len);
+	uintptr_t base = (uintptr_t) segment->base;
+
+	return segment->view ? (struct bounds){0, UINTPTR_MAX}
+			     : (struct bounds){base, base + segment->len};
 }
 
-/* The part that has the slot for its bytes; NULL if it has to wait. */
+static bool overlap(struct bounds a, struct bounds b)
+{
+	return a.low < b.high && b.low < a.high;
+}
+
+/*
+ * The part that has the slot for its bytes; NULL if it has to wait. The bounds
+ * of the whole batch spare the rows of a layout a search.
+ */
 static struct part *owner_for(struct gpupipe_device_atomics *atomics,
-			      struct part *part)
+			      struct part *part, struct bounds *all)
 {
 	const struct gpupipe_segment *own = part->segment;
+	struct bounds bounds = bounds_of(own);
+	bool is_apart = !overlap(bounds, *all);
 	struct part *other;
 
+	all->low = gpupipe_min(all->low, bounds.low);
+	all->high = gpupipe_max(all->high, bounds.high);
+	if (is_apart)
+		return part;
 	gpupipe_list_foreach(&atomics->batch, other, link) {
-		if (!overlap(own, other->segment))
+		if (!overlap(bounds, bounds_of(other->segment)))
 			continue;
 		return own->base == other->segment->base &&
 				       own->len == other->segment->len
@@ -148,13 +167,14 @@ static struct part *owner_for(struct gpupipe_device_atomics *atomics,
 /* Takes a batch off the queue, in order, and copies its memory out. */
 static void load_batch(struct gpupipe_device_atomics *atomics)
 {
+	struct bounds all = {UINTPTR_MAX, 0};
 	size_t used = 0, operations = 0;
 	struct part *part;
 
 	gpupipe_list_foreach_safe(&atomics->queue, part, link) {
 		if (operations == BATCH_MAX ||
 		    used + part->segment->len > SCRATCH_SIZE ||
-		    !(part->owner = owner_for(atomics, part)))
+		    !(part->owner = owner_for(atomics, part, &all)))
 			break;
 		gpupipe_list_remove(&part->link);
 		gpupipe_list_append(&atomics->batch, &part->link);
