@@ -61,7 +61,7 @@ static void open_once(void)
 {
 	struct fi_info hints = {
 		.caps = FI_COLLECTIVE | FI_RMA | FI_ATOMIC | FI_HMEM |
-			FI_DIRECTED_RECV | FI_SOURCE,
+			FI_DIRECTED_RECV | FI_SOURCE | FI_RMA_EVENT,
 		.ep_attr = &(struct fi_ep_attr){.type = FI_EP_RDM},
 		.domain_attr =
 			&(struct fi_domain_attr){

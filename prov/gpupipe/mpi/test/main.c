@@ -39,7 +39,8 @@ static const char *const counter_names[] = {"staged_calls",
 					    "mapped_calls",
 					    "translated_types",
 					    "deferred_sends",
-					    "enqueued"};
+					    "enqueued",
+					    "counted_puts"};
 
 struct run {
 	enum placement placement;

@@ -492,6 +492,101 @@ static void allocated_on_host(void)
 }
 
 /* Rank 1 of 2 ends while it holds rank 0's lock. */
+static bool counts_puts(void)
+{
+	return world.size > 1 &&
+	       !strcmp(ft_env("FI_OFI_GPUPIPE_SAME_NODE", "on"), "off");
+}
+
+/* Returns how many of the epoch's puts were counted. */
+static long put_and_fence(MPI_Win win, const int *source, int at)
+{
+	long before = counted("counted_puts");
+
+	MUST(MPI_Put(INTS(source, 1), AT(world.right, at, 1), win));
+	MUST(MPI_Win_fence(0, win));
+	return counted("counted_puts") - before;
+}
+
+static void puts_between_fences(void)
+{
+	int *base;
+	MPI_Win win = expose_zeros(&base);
+
+	for (int i = 0; i < ROUNDS; i++) {
+		MUST(MPI_Win_fence(0, win));
+		EXPECT(put_and_fence(win, &one, i) == counts_puts());
+		for (int at = 0; at <= ROUNDS; at++)
+			EXPECT(value_at(base + at) == (at <= i));
+	}
+	MUST(MPI_Win_free(&win));
+}
+
+/* The put lands late, and the get comes from a third rank if there is one. */
+static void get_after_put(bool locks)
+{
+	const struct simgpu_control *sim = simgpu_open();
+	int *base, got = 0;
+	MPI_Win win = expose_zeros(&base);
+
+	MUST(MPI_Win_fence(0, win));
+	if (sim && !world.rank)
+		sim->set(SIMGPU_DELAY_US, 20000);
+	EXPECT(put_and_fence(win, &one, 0) == counts_puts());
+	if (sim && !world.rank)
+		sim->set(SIMGPU_DELAY_US, 30);
+	MUST(locks ? MPI_Win_lock_all(0, win) : MPI_SUCCESS);
+	MUST(MPI_Get(INTS(&got, 1), AT(world.left, 0, 1), win));
+	MUST(locks ? MPI_Win_unlock_all(win) : MPI_SUCCESS);
+	MUST(MPI_Win_fence(0, win));
+	EXPECT(got == 1);
+
+	/* Asking has cost more than an acknowledgement, so counting pauses. */
+	EXPECT(!put_and_fence(win, &one, 1) && value_at(base + 1) == 1);
+	MUST(MPI_Win_free(&win));
+}
+
+static void gets_after_puts(void)
+{
+	for (int i = 0; i < 2 * ROUNDS; i++)
+		get_after_put(i % 2);
+}
+
+/* Rank 0 puts to rank 1, and one of the two fails to copy. */
+static void fail_put(const struct simgpu_control *sim, int failing)
+{
+	static const char *const copies[] = {
+		"cuMemcpyDtoHAsync", "cuMemcpyHtoDAsync", "cuMemcpy2DAsync"};
+	int *base, *source = buffer(sizeof(int)), error;
+	MPI_Win win = expose_zeros(&base);
+
+	for (size_t i = 0; world.rank == failing && i < FT_COUNT(copies); i++)
+		sim->fail(copies[i], 1, CUDA_ERROR_UNKNOWN, SIMGPU_FOREVER);
+	MUST(MPI_Win_fence(0, win));
+	if (!world.rank)
+		MUST(MPI_Put(INTS(source, 1), AT(1, 0, 1), win));
+	error = MPI_Win_fence(0, win);
+	sim->stop_failing();
+	if (world.rank == 1 || world.rank == failing)
+		expect_error(error, MPI_ERR_OTHER, "MPI_Win_fence",
+			     world.rank ? "a put to this rank" : "CUDA call");
+	else
+		MUST(error);
+	expect_zeros(base);
+
+	MUST(MPI_Win_fence(0, win));
+	EXPECT(!put_and_fence(win, &one, 1) && value_at(base + 1) == 1);
+	MUST(MPI_Win_free(&win));
+}
+
+static void failed_puts(void)
+{
+	const struct simgpu_control *sim = simgpu_open();
+
+	for (int rank = 0; sim && counts_puts() && rank < 2; rank++)
+		fail_put(sim, rank);
+}
+
 static void dead_rank(void)
 {
 	double deadline = ft_deadline();
@@ -544,6 +639,9 @@ const struct scenario one_sided_scenarios[] = {
 	{ROW("accumulates", accumulates_share_launches)},
 	{ROW("default stream", follows_default_stream)},
 	{ROW("asks at each access", each_access_asks)},
+	{ROW("puts between fences", puts_between_fences)},
+	{ROW("gets after puts", gets_after_puts)},
+	{ROW("failed puts", failed_puts)},
 	{ROW("dead rank", dead_rank), .fatal = true},
 	{0},
 };

@@ -45,6 +45,7 @@ bool gpupipe_passes(enum gpupipe_mpi_traffic traffic);
 	X(windows)                                                             \
 	X(mapped_accesses)                                                     \
 	X(routed_accesses)                                                     \
+	X(counted_puts)                                                        \
 	X(freed_request_tests)                                                 \
 	X(pinned_bytes)                                                        \
 	X(held_bytes)                                                          \

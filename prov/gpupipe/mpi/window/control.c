@@ -122,6 +122,22 @@ int gpupipe_control_test(struct gpupipe_window *window,
 	return *word < count ? ret : 1;
 }
 
+int gpupipe_control_await(struct gpupipe_window *window,
+			  struct gpupipe_target *target, size_t word,
+			  uint64_t count)
+{
+	struct gpupipe_vigil vigil = {.awaited = target};
+	uint64_t words[2];
+
+	while (!gpupipe_control_add(window, target, word, 0, words)) {
+		if (words[0] >= count)
+			return 0;
+		if (keep_watch(window, &vigil))
+			break;
+	}
+	return -1;
+}
+
 /*
  * A writer waits for all who asked earlier, and a reader for the writers. Those
  * who give way may have passed a reader before it looks.
@@ -199,8 +215,6 @@ int gpupipe_control_barrier(struct gpupipe_window *window)
 	uint64_t count = ++window->barriers;
 	long rank = window->rank, size = window->size;
 
-	if (!window->on_one_node && window->route->barrier)
-		return window->route->barrier(window);
 	for (long round = 0, step = 1; step < size; round++, step *= 2) {
 		struct gpupipe_vigil vigil = {
 			.awaited = &targets[(rank + size - step) % size],

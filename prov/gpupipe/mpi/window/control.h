@@ -29,6 +29,11 @@ int gpupipe_control_test(struct gpupipe_window *window,
 			 const _Atomic uint64_t *word, uint64_t count,
 			 struct gpupipe_vigil *vigil);
 
+/* Waits for a word of the target's to reach a count. */
+int gpupipe_control_await(struct gpupipe_window *window,
+			  struct gpupipe_target *target, size_t word,
+			  uint64_t count);
+
 /* Ranks get a lock in the order in which they ask, unless a writer is stuck. */
 int gpupipe_control_lock(struct gpupipe_window *window,
 			 struct gpupipe_target *target, size_t lock,

@@ -6,6 +6,7 @@
 #include "mpi/window/control.h"
 #include "mpi/window/directory.h"
 #include "mpi/window/epoch.h"
+#include "mpi/window/fence.h"
 #include "mpi/window/queue.h"
 #include "mpi/window/region.h"
 
@@ -103,8 +104,12 @@ static int synchronise(struct gpupipe_window *window)
 {
 	int ret = gpupipe_window_catch_up(window);
 
-	ret |= complete_all(window);
-	ret |= gpupipe_control_barrier(window);
+	ret |= begin_flush(window);
+	if (window->fence)
+		ret |= gpupipe_fence_run(window);
+	ret |= complete_transfers(window);
+	if (!window->fence)
+		ret |= gpupipe_control_barrier(window);
 	tidy(window);
 	return ret;
 }
@@ -148,7 +153,8 @@ int gpupipe_window_admit(struct gpupipe_window *window,
 	if (!target->epoch &&
 	    (!window->fenced || window->started || window->locks))
 		return out_of_turn("no epoch gives access to the target");
-	if (gpupipe_neighbour_check(target))
+	if (gpupipe_neighbour_check(target) ||
+	    (target->unsettled && gpupipe_fence_settle(window, target)))
 		return -1;
 	if (!target->epoch || target->admitted)
 		return 0;

@@ -8,8 +8,8 @@
 #include "mpi/type/datatype.h"
 #include "mpi/util/fault.h"
 #include "mpi/window/fabric.h"
+#include "mpi/window/fence.h"
 #include "mpi/window/region.h"
-#include "util/index.h"
 
 #define FLAGS (FI_COMPLETION | FI_DELIVERY_COMPLETE)
 #define RANGES_MAX 4
@@ -226,14 +226,52 @@ static int post_from_layout(struct gpupipe_transfer *transfer,
 			 put);
 }
 
+static int put_counted(struct gpupipe_window_run run,
+		       struct gpupipe_tally *tally, struct gpupipe_cursor ours)
+{
+	struct gpupipe_cursor theirs = gpupipe_cursor_of(&run);
+	struct iovec iov;
+	struct gpupipe_row row =
+		gpupipe_cursors_next(&theirs, &ours, run.len, &iov);
+	struct fi_rma_iov remote = {row.offset, row.len,
+				    run.region->extent.key +
+					    GPUPIPE_COUNTED_KEY};
+	struct fi_msg_rma msg = {.msg_iov = &iov,
+				 .iov_count = 1,
+				 .addr = run.target->addr,
+				 .rma_iov = &remote,
+				 .rma_iov_count = 1};
+	uint64_t flags = FI_COMPLETION | FI_GPUPIPE_UNANSWERED;
+	struct gpupipe_transfer *transfer;
+	int ret;
+
+	run.tally = tally;
+	transfer = open_transfer(&run);
+	if (!transfer)
+		return -1;
+	msg.context = add_part(transfer, MOVES_MAX);
+	ret = check_part(transfer,
+			 POST(run.window, fi_writemsg(ep, &msg, flags)));
+	if (!ret)
+		gpupipe_fence_count(&run);
+	gpupipe_transfer_put(transfer);
+	return ret;
+}
+
 static int move(const struct gpupipe_window_run *run,
 		const struct gpupipe_view *local, uint64_t position, bool put)
 {
 	struct gpupipe_cursor ours =
 		gpupipe_cursor_in(local, position, run->len);
-	struct gpupipe_transfer *transfer = open_transfer(run);
+	struct gpupipe_tally *counted = put && gpupipe_view_plain(local)
+						? gpupipe_fence_tally(run)
+						: NULL;
+	struct gpupipe_transfer *transfer;
 	int ret;
 
+	if (counted)
+		return put_counted(*run, counted, ours);
+	transfer = open_transfer(run);
 	if (!transfer)
 		return -1;
 	ret = goes_by_rows(run, local, &ours)
@@ -335,48 +373,14 @@ static int update_run(const struct gpupipe_window_run *run,
 	return ret;
 }
 
-static int make_barrier(struct gpupipe_window *window)
-{
-	const struct gpupipe_mpi_endpoint *own = gpupipe_endpoint_get();
-	const struct fi_gpupipe_coll_args args = {.kind = FI_GPUPIPE_BARRIER};
-	const struct gpupipe_target *first = window->targets;
-	uint64_t id = gpupipe_hash(gpupipe_hash(0, first->process),
-				   first->control_key);
-	struct fid_mc *group;
-	int ret = own->coll->join(own->ep, window->roster->members,
-				  window->size, window->rank, id, &group);
-
-	if (ret)
-		return ret;
-	ret = own->coll->init(group, &args, &window->barrier);
-	fi_close(&group->fid);
-	return ret;
-}
-
-/* Unlike atomics, its messages are not answered. */
-static int barrier(struct gpupipe_window *window)
-{
-	struct gpupipe_operation operation = {0};
-	struct gpupipe_spin spin = {0};
-	int ret = window->barrier ? 0 : make_barrier(window);
-
-	if (!ret)
-		ret = gpupipe_endpoint_get()->coll->start(window->barrier, 0,
-							  &operation);
-	while (!ret && !operation.ended)
-		gpupipe_window_poll(window, &spin);
-	return gpupipe_endpoint_check(ret ?: operation.err);
-}
-
 static void close_route(struct gpupipe_window *window)
 {
-	if (window->barrier)
-		gpupipe_endpoint_get()->coll->free(window->barrier);
+	gpupipe_fence_close(window);
 	gpupipe_roster_put(window->roster);
 }
 
 static const struct gpupipe_route route = {
-	expose, hide, add, signal_word, move, update_run, barrier, close_route};
+	expose, hide, add, signal_word, move, update_run, close_route};
 
 void gpupipe_fabric_route_open(struct gpupipe_window *window, MPI_Comm comm)
 {

@@ -8,6 +8,7 @@
 #include "mpi/util/fault.h"
 #include "mpi/window/control.h"
 #include "mpi/window/fabric.h"
+#include "mpi/window/fence.h"
 #include "mpi/window/join.h"
 #include "mpi/window/proxy.h"
 #include "mpi/window/region.h"
@@ -184,6 +185,8 @@ static int open_route(struct gpupipe_window *window, MPI_Comm comm)
 	ret = window->route->expose(window, &window->memory);
 	if (!ret && !window->proxy)
 		ret = window->route->expose(window, &window->exposed_control);
+	if (!ret && !window->proxy && !window->on_one_node)
+		ret = gpupipe_fence_open(window);
 	return gpupipe_ranks_agree(comm, ret);
 }
 

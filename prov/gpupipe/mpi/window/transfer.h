@@ -62,8 +62,6 @@ struct gpupipe_route {
 	 */
 	int (*update)(const struct gpupipe_window_run *run,
 		      const struct gpupipe_update *update);
-	/* Optional. A barrier that is faster than additions. */
-	int (*barrier)(struct gpupipe_window *window);
 	void (*close)(struct gpupipe_window *window);
 };
 

@@ -33,6 +33,8 @@ struct gpupipe_control {
 	struct gpupipe_ticket_lock table_lock;
 	_Atomic uint64_t table_key, table_count;
 	_Atomic uint64_t completes, detaches;
+	/* See window/fence.h: fences that have ended, and puts that failed. */
+	_Atomic uint64_t fences, lost_puts;
 	_Alignas(GPUPIPE_CACHE_LINE) _Atomic uint64_t
 		rounds[GPUPIPE_BARRIER_ROUNDS];
 	struct {
@@ -132,6 +134,8 @@ struct gpupipe_target {
 	/* We have its lock or its post, or need neither. */
 	atomic_bool admitted;
 	bool holds_lock;
+	/* Puts from before the last fence may still be landing there. */
+	atomic_bool unsettled;
 	uint64_t starts;
 
 	struct gpupipe_tally tally;
@@ -168,8 +172,8 @@ struct gpupipe_window {
 	const struct gpupipe_route *route;
 	struct gpupipe_roster *roster;
 	struct gpupipe_proxy *proxy;
-	/* The endpoint's barrier among the ranks, or NULL. */
-	struct fi_gpupipe_coll *barrier;
+	/* NULL unless fences run on the endpoint. */
+	struct gpupipe_window_fence *fence;
 	/* See window/update.h. */
 	bool targets_update;
 
