@@ -40,8 +40,6 @@ static const struct parameter for_other_windows[] = {
 	{MCA "btl", "^openib,uct,ugni,usnic"},
 	{MCA "osc", "rdma,sm"},
 	{MCA "osc_rdma_btls", "ofi"},
-	/* Below sm's, as in version 5, for windows allocated within a node. */
-	{MCA "osc_rdma_priority", "20"},
 };
 
 static const char *const include_lists[] = {
@@ -163,6 +161,12 @@ static void steer_windows(bool host_only)
 	else
 		set_defaults(for_local_windows,
 			     GPUPIPE_COUNT(for_local_windows));
+
+	/*
+	 * Below sm's, as in version 5, for windows allocated within a node.
+	 * Each flush of rdma's would poll the provider.
+	 */
+	set_default(MCA "osc_rdma_priority", "20");
 
 	/* btl/ofi aborts on an atomic operation other than sum or replace. */
 	if (admits(MCA "btl", "ofi"))
