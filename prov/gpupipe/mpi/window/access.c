@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "mpi/endpoint/request.h"
 #include "mpi/type/datatype.h"
@@ -32,25 +33,33 @@ struct request {
 	const struct gpupipe_call *call;
 };
 
-/* A predefined type is never freed, so its last size stays true. */
+/* The thread's last predefined type. It is never freed, so this stays true. */
+static _Thread_local struct {
+	MPI_Datatype handle;
+	size_t size;
+} latest;
+
+/* The bytes of so many of that type; 0 for any other. */
+static size_t known_size(MPI_Datatype handle, MPI_Count count)
+{
+	return latest.handle == handle && count > 0 && count <= INT32_MAX
+		       ? count * latest.size
+		       : 0;
+}
+
 static int layout_of(MPI_Datatype handle, MPI_Count count,
 		     struct gpupipe_layout *layout, unsigned int *flags)
 {
-	static _Thread_local struct {
-		MPI_Datatype handle;
-		size_t size;
-	} latest;
+	size_t size = known_size(handle, count);
 	struct gpupipe_type *type;
 	int ret;
 
-	*layout = (struct gpupipe_layout){0};
+	*layout = gpupipe_layout_bytes(size);
 	*flags = 0;
+	if (size)
+		return 0;
 	if (count < 0)
 		return gpupipe_fault(MPI_ERR_COUNT, "a count is negative");
-	if (latest.size && latest.handle == handle && count <= INT32_MAX) {
-		*layout = gpupipe_layout_bytes(count * latest.size);
-		return 0;
-	}
 	if (!gpupipe_type_ok(handle))
 		return count ? gpupipe_fault(MPI_ERR_TYPE,
 					     "a datatype is not valid")
@@ -243,22 +252,61 @@ static int start(struct access *access)
 		       : gpupipe_each_run(run, 1, move_run, access->views);
 }
 
+/*
+ * A plain put or get within mapped host memory is one memmove, which takes far
+ * less time than describing it. Gives 1 for any other access, and for bad ones.
+ */
+static int copy_on_host(struct gpupipe_window *window,
+			struct gpupipe_target *target,
+			const struct gpupipe_call *call)
+{
+	bool put = call->entry->form->use[GPUPIPE_SEND].shape;
+	const struct gpupipe_operand *own =
+		&call->operand[put ? GPUPIPE_SEND : GPUPIPE_RECV];
+	const struct gpupipe_window_region *region;
+	uint64_t offset;
+	size_t len;
+
+	if (window->flavor == MPI_WIN_FLAVOR_DYNAMIC ||
+	    call->entry->form->updates)
+		return 1;
+	region = target->regions;
+	if (!region->base || region->gpu || !own->addr)
+		return 1;
+	len = known_size(call->target_type, call->target_count);
+	if (!len || len != known_size(own->type, own->count) ||
+	    __builtin_mul_overflow(call->target_disp, target->unit, &offset) ||
+	    !gpupipe_within(offset, len, region->extent.size) ||
+	    (gpupipe_gpu_in_use() && gpupipe_on_device(own->addr)))
+		return 1;
+	if (gpupipe_window_admit(window, target))
+		return -1;
+	gpupipe_access_count(true);
+	if (put)
+		memmove(region->base + offset, own->addr, len);
+	else
+		memmove((void *) own->addr, region->base + offset, len);
+	return 0;
+}
+
 static int issue(struct gpupipe_window *window, const struct gpupipe_call *call,
 		 struct gpupipe_tally *tally)
 {
+	struct gpupipe_target *target;
 	struct access access;
 	int ret;
 
 	if (call->target == MPI_PROC_NULL)
 		return 0;
+	target = gpupipe_window_target(window, call->target);
+	ret = target ? copy_on_host(window, target, call) : -1;
+	if (ret <= 0)
+		return ret;
 	access.call = call;
-	access.run = (struct gpupipe_window_run){
-		.window = window,
-		.target = gpupipe_window_target(window, call->target),
-		.layout = &access.layout,
-		.tally = tally};
-	if (!access.run.target)
-		return -1;
+	access.run = (struct gpupipe_window_run){.window = window,
+						 .target = target,
+						 .layout = &access.layout,
+						 .tally = tally};
 	for (int slot = 0; slot < GPUPIPE_SLOTS; slot++)
 		access.views[slot] = NULL;
 
