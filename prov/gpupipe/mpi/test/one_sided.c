@@ -491,7 +491,42 @@ static void allocated_on_host(void)
 	MUST(MPI_Win_free(&win));
 }
 
-/* Rank 1 of 2 ends while it holds rank 0's lock. */
+/* Repeated with one type, these take the short way. */
+static void copies_on_host(void)
+{
+	int *base, *on_device = buffer(LEN), values[COUNT], got[COUNT];
+	int to = world.right;
+	MPI_Win win;
+
+	for (int i = 0; i < COUNT; i++)
+		values[i] = world.rank + i;
+	MUST(MPI_Win_allocate(LEN, sizeof(int), MPI_INFO_NULL, world.comm,
+			      &base, &win));
+	MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+	MUST(MPI_Win_fence(0, win));
+	for (int i = 0; i < COUNT; i += 2)
+		MUST(MPI_Put(INTS(values + i, 2), AT(to, i, 2), win));
+	MUST(MPI_Win_fence(0, win));
+	MUST(MPI_Get(INTS(got, COUNT), AT(to, 0, COUNT), win));
+	MUST(MPI_Get(INTS(on_device, COUNT), AT(to, 0, COUNT), win));
+	MUST(MPI_Win_fence(MPI_MODE_NOSUCCEED, win));
+	EXPECT(!memcmp(got, values, LEN));
+	if (counted("windows")) {
+		expect_error(MPI_Put(INTS(zeros, 1), AT(to, 0, 1), win),
+			     MPI_ERR_RMA_SYNC, "MPI_Put", "no epoch");
+		MUST(MPI_Win_fence(0, win));
+		expect_error(MPI_Put(INTS(zeros, 2), AT(to, COUNT - 1, 2), win),
+			     MPI_ERR_RMA_RANGE, "MPI_Put", "outside");
+		expect_error(MPI_Put(INTS(zeros, 2), AT(to, -1, 2), win),
+			     MPI_ERR_DISP, "MPI_Put", "negative");
+		MUST(MPI_Win_fence(0, win));
+	}
+	for (int i = 0; i < COUNT; i++)
+		EXPECT(base[i] == world.left + i &&
+		       value_at(on_device + i) == values[i]);
+	MUST(MPI_Win_free(&win));
+}
+
 static bool counts_puts(void)
 {
 	return world.size > 1 &&
@@ -587,6 +622,7 @@ static void failed_puts(void)
 		fail_put(sim, rank);
 }
 
+/* Rank 1 of 2 ends while it holds rank 0's lock. */
 static void dead_rank(void)
 {
 	double deadline = ft_deadline();
@@ -630,6 +666,7 @@ const struct scenario one_sided_scenarios[] = {
 	{ROW("asserted to be on the host", asserted_to_be_on_host)},
 	{ROW("allocated on the device", allocated_on_device)},
 	{ROW("allocated on the host", allocated_on_host)},
+	{ROW("copies on the host", copies_on_host)},
 	{ROW("target makes no call", target_makes_no_call),
 	 .own_endpoint = true},
 	{ROW("contention", contention)},
