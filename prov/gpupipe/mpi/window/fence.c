@@ -71,7 +71,8 @@ static int open_collective(struct gpupipe_window *window)
 	const struct gpupipe_mpi_endpoint *own = gpupipe_endpoint_get();
 	struct gpupipe_window_fence *fence = window->fence;
 	size_t len = fence->words * sizeof(*fence->own);
-	const struct fi_gpupipe_coll_args barrier = {.kind = FI_GPUPIPE_BARRIER};
+	const struct fi_gpupipe_coll_args barrier = {
+		.kind = FI_GPUPIPE_BARRIER};
 	const struct fi_gpupipe_coll_args sum = {.kind = FI_GPUPIPE_ALLREDUCE,
 						 .send = {fence->own, len},
 						 .recv = {fence->sums, len},
