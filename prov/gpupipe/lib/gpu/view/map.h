@@ -67,7 +67,7 @@ extern struct gpupipe_view_counts {
  * What the provider exports to the companion, which has no endpoint to ask. The
  * two share structures, so their versions must be equal.
  */
-#define GPUPIPE_VIEW_HOOKS_VERSION 2
+#define GPUPIPE_VIEW_HOOKS_VERSION 3
 struct gpupipe_view_hooks {
 	unsigned int version;
 	__typeof__(gpupipe_view_map) *map;
@@ -76,6 +76,8 @@ struct gpupipe_view_hooks {
 	__typeof__(gpupipe_view_find) *find;
 	__typeof__(gpupipe_posts_begin) *posts_begin;
 	__typeof__(gpupipe_posts_end) *posts_end;
+	__typeof__(gpupipe_device_op_begin) *device_op_begin;
+	__typeof__(gpupipe_device_op_end) *device_op_end;
 	__typeof__(gpupipe_device_ops_idle) *device_ops_idle;
 	const struct gpupipe_view_counts *counts;
 };

@@ -28,6 +28,8 @@ const struct gpupipe_view_hooks gpupipe_view_hooks = {
 	.find = gpupipe_view_find,
 	.posts_begin = gpupipe_posts_begin,
 	.posts_end = gpupipe_posts_end,
+	.device_op_begin = gpupipe_device_op_begin,
+	.device_op_end = gpupipe_device_op_end,
 	.device_ops_idle = gpupipe_device_ops_idle,
 	.counts = &gpupipe_view_counts,
 };
