@@ -10,6 +10,7 @@
 #include "mpi/stream/enqueue.h"
 #include "mpi/util/fault.h"
 #include "mpi/util/settings.h"
+#include "mpi/window/barrier.h"
 #include "mpi/window/create.h"
 #include "mpi/window/region.h"
 
@@ -63,11 +64,11 @@ INTERCEPT(MPI_Barrier, MPI_Comm comm)
 
 	gpupipe_team_meet(comm);
 	if (!gpupipe_gpu_seen)
-		return REAL(Barrier)(comm);
+		return gpupipe_barrier_serve(comm);
 
 	gpupipe_collectives_settle(comm);
 	ret = gpupipe_windows_catch_up();
-	error = REAL(Barrier)(comm);
+	error = gpupipe_barrier_serve(comm);
 	gpupipe_orphan_reap(true);
 	gpupipe_mappings_trim();
 	return ret && !error ? gpupipe_fault_raise("MPI_Barrier", comm) : error;

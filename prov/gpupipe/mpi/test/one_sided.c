@@ -26,6 +26,12 @@ static bool maps_neighbours(void)
 	       strcmp(ft_env("FI_OFI_GPUPIPE_IPC", "on"), "off") != 0;
 }
 
+static bool spans_nodes(void)
+{
+	return world.size > 1 &&
+	       !strcmp(ft_env("FI_OFI_GPUPIPE_SAME_NODE", "on"), "off");
+}
+
 static MPI_Win expose_zeros(int **base)
 {
 	MPI_Win win;
@@ -491,6 +497,33 @@ static void allocated_on_host(void)
 	MUST(MPI_Win_free(&win));
 }
 
+/* Loading a module would wait for a kernel, which may be waiting for a put. */
+static void target_in_barrier(void)
+{
+	const struct simgpu_control *sim = simgpu_open();
+	int *base, values[COUNT];
+	MPI_Win win = expose_zeros(&base);
+	uint64_t loads = sim ? sim->calls("cuModuleLoadData") : 0;
+
+	for (int i = 0; i < COUNT; i++)
+		values[i] = i + 1;
+	for (int round = 0; world.rank == 1 && round < 2 * ROUNDS; round++) {
+		MUST(MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, win));
+		for (int i = 0; i < COUNT; i++)
+			MUST(MPI_Put(INTS(values + i, 1), AT(0, i, 1), win));
+		MUST(MPI_Win_unlock(0, win));
+	}
+	MUST(MPI_Barrier(world.comm));
+	if (!world.rank && world.size > 1) {
+		/* After our own collectives, a barrier begins by tidying up. */
+		EXPECT(!sim || !spans_nodes() || !world.staged_collectives ||
+		       sim->calls("cuModuleLoadData") == loads);
+		for (int i = 0; i < COUNT; i++)
+			EXPECT(value_at(base + i) == values[i]);
+	}
+	MUST(MPI_Win_free(&win));
+}
+
 /* Repeated with one type, these take the short way. */
 static void copies_on_host(void)
 {
@@ -527,12 +560,6 @@ static void copies_on_host(void)
 	MUST(MPI_Win_free(&win));
 }
 
-static bool counts_puts(void)
-{
-	return world.size > 1 &&
-	       !strcmp(ft_env("FI_OFI_GPUPIPE_SAME_NODE", "on"), "off");
-}
-
 /* Returns how many of the epoch's puts were counted. */
 static long put_and_fence(MPI_Win win, const int *source, int at)
 {
@@ -550,7 +577,7 @@ static void puts_between_fences(void)
 
 	for (int i = 0; i < ROUNDS; i++) {
 		MUST(MPI_Win_fence(0, win));
-		EXPECT(put_and_fence(win, &one, i) == counts_puts());
+		EXPECT(put_and_fence(win, &one, i) == spans_nodes());
 		for (int at = 0; at <= ROUNDS; at++)
 			EXPECT(value_at(base + at) == (at <= i));
 	}
@@ -567,7 +594,7 @@ static void get_after_put(bool locks)
 	MUST(MPI_Win_fence(0, win));
 	if (sim && !world.rank)
 		sim->set(SIMGPU_DELAY_US, 20000);
-	EXPECT(put_and_fence(win, &one, 0) == counts_puts());
+	EXPECT(put_and_fence(win, &one, 0) == spans_nodes());
 	if (sim && !world.rank)
 		sim->set(SIMGPU_DELAY_US, 30);
 	MUST(locks ? MPI_Win_lock_all(0, win) : MPI_SUCCESS);
@@ -618,7 +645,7 @@ static void failed_puts(void)
 {
 	const struct simgpu_control *sim = simgpu_open();
 
-	for (int rank = 0; sim && counts_puts() && rank < 2; rank++)
+	for (int rank = 0; sim && spans_nodes() && rank < 2; rank++)
 		fail_put(sim, rank);
 }
 
@@ -669,6 +696,7 @@ const struct scenario one_sided_scenarios[] = {
 	{ROW("copies on the host", copies_on_host)},
 	{ROW("target makes no call", target_makes_no_call),
 	 .own_endpoint = true},
+	{ROW("target in a barrier", target_in_barrier)},
 	{ROW("contention", contention)},
 	{ROW("threads beside attaches", threads_beside_attaches)},
 	{ROW("test after complete", test_after_complete)},

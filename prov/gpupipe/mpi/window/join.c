@@ -6,6 +6,7 @@
 
 #include "mpi/endpoint/request.h"
 #include "mpi/util/fault.h"
+#include "mpi/window/barrier.h"
 #include "mpi/window/control.h"
 #include "mpi/window/fabric.h"
 #include "mpi/window/fence.h"
@@ -217,6 +218,8 @@ int gpupipe_window_join(struct gpupipe_window *window, int ret, MPI_Aint unit,
 		return 0;
 	if (mapped == FAILED || shared || open_route(window, comm))
 		return -1;
+	if (window->fence)
+		gpupipe_barrier_mark(comm);
 	window->targets_update =
 		window->route->update &&
 		(mapped == NOTHING || window->flavor != MPI_WIN_FLAVOR_DYNAMIC);
