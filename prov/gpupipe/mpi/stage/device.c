@@ -306,15 +306,10 @@ static void add_views(const struct gpupipe_view *to, uint64_t to_position,
 }
 
 /* Small copies gather while others run, and then share a launch. */
-void gpupipe_device_move(const struct gpupipe_view *to, uint64_t to_position,
-			 const struct gpupipe_view *from,
-			 uint64_t from_position, size_t len,
-			 struct gpupipe_copy *copy)
+static void start_move(struct gpupipe_copy *copy, size_t len)
 {
 	static size_t gathered;
 
-	pthread_mutex_lock(&lock);
-	add_views(to, to_position, from, from_position, len, copy);
 	if (!copy->pending && copy->done)
 		copy->done(copy);
 	gathered = moving ? gathered + len : 0;
@@ -323,7 +318,32 @@ void gpupipe_device_move(const struct gpupipe_view *to, uint64_t to_position,
 		gpupipe_copier_poll(copier);
 	}
 	gpupipe_copier_start(copier, 1);
-	moving = gpupipe_copier_busy(copier);
+	atomic_store_explicit(&moving, gpupipe_copier_busy(copier),
+			      memory_order_release);
+}
+
+void gpupipe_device_move(const struct gpupipe_view *to, uint64_t to_position,
+			 const struct gpupipe_view *from,
+			 uint64_t from_position, size_t len,
+			 struct gpupipe_copy *copy)
+{
+	pthread_mutex_lock(&lock);
+	add_views(to, to_position, from, from_position, len, copy);
+	start_move(copy, len);
+	pthread_mutex_unlock(&lock);
+}
+
+void gpupipe_device_move_within(struct gpupipe_gpu *gpu, char *to, char *from,
+				size_t len, struct gpupipe_copy *copy)
+{
+	const struct gpupipe_span span = {.base = to,
+					  .len = len,
+					  .on_device = true,
+					  .mapped_in = &gpu->context};
+
+	pthread_mutex_lock(&lock);
+	gpupipe_copier_add(copier, gpu, copy, from, &span, true);
+	start_move(copy, len);
 	pthread_mutex_unlock(&lock);
 }
 

@@ -76,6 +76,9 @@ void gpupipe_device_move(const struct gpupipe_view *to, uint64_t to_position,
 			 const struct gpupipe_view *from,
 			 uint64_t from_position, size_t len,
 			 struct gpupipe_copy *copy);
+/* The same between two ranges of one GPU. */
+void gpupipe_device_move_within(struct gpupipe_gpu *gpu, char *to, char *from,
+				size_t len, struct gpupipe_copy *copy);
 void gpupipe_device_poll(void);
 
 /* Loads the reduction kernel, and returns whether that has worked. */
