@@ -524,6 +524,33 @@ static void target_in_barrier(void)
 	MUST(MPI_Win_free(&win));
 }
 
+/* With one thread and MPS, all but the first of each loop take the short way.
+ */
+static void bursts_on_device(void)
+{
+	int *base, *source = buffer(LEN), *got = buffer(LEN), values[COUNT];
+	MPI_Win win = expose_zeros(&base);
+	int error = MPI_SUCCESS, last;
+
+	for (int i = 0; i < COUNT; i++)
+		values[i] = world.rank + i;
+	store(source, values, LEN);
+	MUST(MPI_Win_fence(0, win));
+	for (int i = 0; i < COUNT; i++)
+		error |= MPI_Put(INTS(source + i, 1),
+				 AT(world.right, COUNT - 1 - i, 1), win);
+	last = MPI_Put(INTS(source, 1), AT(world.right, COUNT, 1), win);
+	expect_error(last, MPI_ERR_RMA_RANGE, "MPI_Put", "outside");
+	MUST(error | MPI_Win_fence(0, win));
+	for (int i = 0; i < COUNT; i += 2)
+		error |= MPI_Get(INTS(got + i, 2), AT(world.right, i, 2), win);
+	MUST(error | MPI_Win_fence(0, win));
+	for (int i = 0; i < COUNT; i++)
+		EXPECT(value_at(base + COUNT - 1 - i) == world.left + i &&
+		       value_at(got + COUNT - 1 - i) == values[i]);
+	MUST(MPI_Win_free(&win));
+}
+
 /* Repeated with one type, these take the short way. */
 static void copies_on_host(void)
 {
@@ -693,6 +720,7 @@ const struct scenario one_sided_scenarios[] = {
 	{ROW("asserted to be on the host", asserted_to_be_on_host)},
 	{ROW("allocated on the device", allocated_on_device)},
 	{ROW("allocated on the host", allocated_on_host)},
+	{ROW("bursts on the device", bursts_on_device)},
 	{ROW("copies on the host", copies_on_host)},
 	{ROW("target makes no call", target_makes_no_call),
 	 .own_endpoint = true},

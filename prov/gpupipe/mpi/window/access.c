@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "mpi/endpoint/request.h"
 #include "mpi/type/datatype.h"
@@ -252,61 +251,74 @@ static int start(struct access *access)
 		       : gpupipe_each_run(run, 1, move_run, access->views);
 }
 
+/* Device memory is known only within a burst, once it has caught up. */
+static bool lies_with_target(const struct gpupipe_window_run *run,
+			     const void *addr)
+{
+	const struct gpupipe_gpu *gpu = run->region->gpu;
+	const struct gpupipe_memory *known;
+
+	if (!gpu)
+		return addr &&
+		       !(gpupipe_gpu_in_use() && gpupipe_on_device(addr));
+	known = gpupipe_burst_find((uintptr_t) addr,
+				   (uintptr_t) addr + run->len);
+	return known && known->context == gpu->context.handle &&
+	       !gpupipe_gpu_takes_turns(gpu) &&
+	       run->target->rank != run->window->rank;
+}
+
 /*
- * A plain put or get within mapped host memory is one memmove, which takes far
- * less time than describing it. Gives 1 for any other access, and for bad ones.
+ * A plain put or get on mapped memory takes less time than describing it would.
+ * Gives 1 for any other access, and for bad ones.
  */
-static int copy_on_host(struct gpupipe_window *window,
-			struct gpupipe_target *target,
-			const struct gpupipe_call *call)
+static int copy_plain(const struct gpupipe_window_run *access,
+		      const struct gpupipe_call *call)
 {
 	bool put = call->entry->form->use[GPUPIPE_SEND].shape;
 	const struct gpupipe_operand *own =
 		&call->operand[put ? GPUPIPE_SEND : GPUPIPE_RECV];
-	const struct gpupipe_window_region *region;
+	struct gpupipe_window_run run = *access;
 	uint64_t offset;
-	size_t len;
+	char *ends[2];
 
-	if (window->flavor == MPI_WIN_FLAVOR_DYNAMIC ||
+	if (run.window->flavor == MPI_WIN_FLAVOR_DYNAMIC ||
 	    call->entry->form->updates)
 		return 1;
-	region = target->regions;
-	if (!region->base || region->gpu || !own->addr)
+	run.region = run.target->regions;
+	run.len = known_size(call->target_type, call->target_count);
+	if (!run.region->base || !run.len ||
+	    run.len != known_size(own->type, own->count) ||
+	    __builtin_mul_overflow(call->target_disp, run.target->unit,
+				   &offset) ||
+	    !gpupipe_within(offset, run.len, run.region->extent.size) ||
+	    !lies_with_target(&run, own->addr))
 		return 1;
-	len = known_size(call->target_type, call->target_count);
-	if (!len || len != known_size(own->type, own->count) ||
-	    __builtin_mul_overflow(call->target_disp, target->unit, &offset) ||
-	    !gpupipe_within(offset, len, region->extent.size) ||
-	    (gpupipe_gpu_in_use() && gpupipe_on_device(own->addr)))
-		return 1;
-	if (gpupipe_window_admit(window, target))
+	if (gpupipe_window_admit(run.window, run.target))
 		return -1;
 	gpupipe_access_count(true);
-	if (put)
-		memmove(region->base + offset, own->addr, len);
-	else
-		memmove((void *) own->addr, region->base + offset, len);
-	return 0;
+	ends[!put] = (char *) own->addr;
+	ends[put] = run.region->base + offset;
+	return gpupipe_run_copy(&run, ends[1], ends[0]);
 }
 
 static int issue(struct gpupipe_window *window, const struct gpupipe_call *call,
 		 struct gpupipe_tally *tally)
 {
-	struct gpupipe_target *target;
 	struct access access;
 	int ret;
 
 	if (call->target == MPI_PROC_NULL)
 		return 0;
-	target = gpupipe_window_target(window, call->target);
-	ret = target ? copy_on_host(window, target, call) : -1;
+	access.call = call;
+	access.run = (struct gpupipe_window_run){
+		.window = window,
+		.target = gpupipe_window_target(window, call->target),
+		.layout = &access.layout,
+		.tally = tally};
+	ret = access.run.target ? copy_plain(&access.run, call) : -1;
 	if (ret <= 0)
 		return ret;
-	access.call = call;
-	access.run = (struct gpupipe_window_run){.window = window,
-						 .target = target,
-						 .layout = &access.layout,
-						 .tally = tally};
 	for (int slot = 0; slot < GPUPIPE_SLOTS; slot++)
 		access.views[slot] = NULL;
 

@@ -5,7 +5,7 @@
 #include "util/base.h"
 
 /* In nanoseconds. A launch, or any copy, takes the CPU over a thousand. */
-#define GAP_MAX 200
+#define GAP_MAX 600
 /* An atomic has up to three buffers, and there is the window. */
 #define KNOWN_MAX 4
 

@@ -117,19 +117,45 @@ static void copied(struct gpupipe_copy *copy)
 		gpupipe_container(copy, struct gpupipe_transfer, copy));
 }
 
+/* NULL after a fault. */
+static struct gpupipe_transfer *open_copy(const struct gpupipe_window_run *run)
+{
+	struct gpupipe_transfer *transfer = gpupipe_transfer_open(run);
+
+	if (transfer) {
+		transfer->mapping = gpupipe_mapping_get(run->region->mapping);
+		gpupipe_copy_init(&transfer->copy, copied);
+	}
+	return transfer;
+}
+
 static int start_copy(const struct gpupipe_window_run *run, struct end to,
 		      struct end from)
 {
-	struct gpupipe_transfer *transfer = gpupipe_transfer_open(run);
+	struct gpupipe_transfer *transfer = open_copy(run);
 
 	if (!transfer)
 		return -1;
 	transfer->layouts[0] = gpupipe_layout_get(&to.view->layout);
 	transfer->layouts[1] = gpupipe_layout_get(&from.view->layout);
-	transfer->mapping = gpupipe_mapping_get(run->region->mapping);
-	gpupipe_copy_init(&transfer->copy, copied);
 	gpupipe_device_move(to.view, to.position, from.view, from.position,
 			    run->len, &transfer->copy);
+	return 0;
+}
+
+int gpupipe_run_copy(const struct gpupipe_window_run *run, char *to, char *from)
+{
+	struct gpupipe_transfer *transfer;
+
+	if (!run->region->gpu) {
+		memmove(to, from, run->len);
+		return 0;
+	}
+	transfer = open_copy(run);
+	if (!transfer)
+		return -1;
+	gpupipe_device_move_within(run->region->gpu, to, from, run->len,
+				   &transfer->copy);
 	return 0;
 }
 

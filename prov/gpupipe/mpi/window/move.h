@@ -12,6 +12,10 @@ int gpupipe_run_move(const struct gpupipe_window_run *run,
 		     const struct gpupipe_view *local, uint64_t position,
 		     bool put);
 
+/* The same between two ranges, which both lie in the run's kind of memory. */
+int gpupipe_run_copy(const struct gpupipe_window_run *run, char *to,
+		     char *from);
+
 /* Copies between two views, each from a position on, and waits. */
 int gpupipe_views_copy(const struct gpupipe_view *to, uint64_t to_position,
 		       const struct gpupipe_view *from, uint64_t from_position,

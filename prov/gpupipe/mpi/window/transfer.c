@@ -40,8 +40,10 @@ void gpupipe_tally_put(struct gpupipe_tally *tally)
 
 static void release(struct gpupipe_transfer *transfer)
 {
-	gpupipe_layout_put(&transfer->layouts[0]);
-	gpupipe_layout_put(&transfer->layouts[1]);
+	for (int i = 0; i < 2; i++) {
+		if (transfer->layouts[i].table)
+			gpupipe_layout_put(&transfer->layouts[i]);
+	}
 	gpupipe_mapping_put(transfer->mapping);
 	for (int i = 0; i < GPUPIPE_TRANSFER_VIEWS; i++) {
 		if (transfer->views[i])
