@@ -11,6 +11,8 @@
 #define KERNEL_ON_DEVICE 2
 #define KERNEL_OVER_PCIE 4
 #define KERNEL_TIME_SLICED 40
+/* From this length on, the driver moves one range sooner than we move parts. */
+#define JOINED_MIN (8 * GPUPIPE_MIB)
 /* A lone copy gains little, so it takes many to justify loading the kernel. */
 #define LONE_COPIES_PER_MISS 1024
 
@@ -126,23 +128,29 @@ static bool are_alike(const struct gpupipe_piece *a,
 	       a->mapped_in && a->mapped_in == b->mapped_in;
 }
 
-/* The most rows that one 2D copy can take: it stays within an allocation. */
+/* The driver copies within an allocation. Gives its bytes from addr on. */
+static size_t room_at(const void *addr)
+{
+	struct gpupipe_memory memory;
+
+	if (gpupipe_pointer_query(addr, &memory) ||
+	    memory.kind != GPUPIPE_MEMORY_DEVICE || memory.vmm)
+		return 0;
+	return memory.base + memory.size - (uintptr_t) addr;
+}
+
+/* The most rows that one 2D copy can take. */
 static size_t rows_in_reach(const struct gpupipe_copy_stream *stream,
 			    const struct gpupipe_copy_2d *rows)
 {
-	bool to_host = stream->direction == GPUPIPE_TO_HOST;
-	const char *device = to_host ? rows->from : rows->to;
-	struct gpupipe_memory memory;
-
 	if (stream->direction == GPUPIPE_ON_DEVICE ||
 	    !gpupipe_cuda.cuMemcpy2DAsync ||
 	    gpupipe_min(rows->to_pitch, rows->from_pitch) < rows->len ||
-	    gpupipe_max(rows->to_pitch, rows->from_pitch) > INT_MAX ||
-	    gpupipe_pointer_query(device, &memory) ||
-	    memory.kind != GPUPIPE_MEMORY_DEVICE || memory.vmm)
+	    gpupipe_max(rows->to_pitch, rows->from_pitch) > INT_MAX)
 		return 1;
-	return (memory.base + memory.size - (uintptr_t) device) /
-	       (to_host ? rows->from_pitch : rows->to_pitch);
+	return stream->direction == GPUPIPE_TO_HOST
+		       ? room_at(rows->from) / rows->from_pitch
+		       : room_at(rows->to) / rows->to_pitch;
 }
 
 /* Evenly spaced pieces share a 2D copy. Returns the first that is left. */
@@ -548,8 +556,29 @@ static void copy_pieces(struct gpupipe_batch *batch)
 	}
 }
 
+/* The length of a batch that is one long range at both ends, or else 0. */
+static size_t joined_len(const struct gpupipe_batch *batch)
+{
+	const struct gpupipe_piece *first = first_piece(batch);
+	struct gpupipe_piece *piece;
+	size_t len = 0;
+
+	if (batch->count < 2 || batch->stream->direction != GPUPIPE_ON_DEVICE)
+		return 0;
+	gpupipe_list_foreach(&batch->pieces, piece, link) {
+		if (piece->strided || piece->to != (char *) first->to + len ||
+		    piece->from != (const char *) first->from + len)
+			return 0;
+		len += piece->len;
+	}
+	return len >= JOINED_MIN && len <= room_at(first->to) &&
+			       len <= room_at(first->from)
+		       ? len
+		       : 0;
+}
+
 static int copy_by_driver(struct gpupipe_copy_stream *stream,
-			  struct gpupipe_batch *batch)
+			  struct gpupipe_batch *batch, size_t joined)
 {
 	struct gpupipe_piece *piece;
 	int ret = run_on(batch, &stream->driver);
@@ -559,8 +588,10 @@ static int copy_by_driver(struct gpupipe_copy_stream *stream,
 	if (!batch->count)
 		return gpupipe_gate_close(&stream->gate, gate_word(stream),
 					  stream->driver.handle);
+	piece = first_piece(batch);
+	if (joined)
+		return copy_range(stream, piece->to, piece->from, joined);
 	if (may_use_sentinel(stream, batch)) {
-		piece = first_piece(batch);
 		piece->err = gpupipe_sentinel_start(
 			&stream->sentinel, stream->driver.handle, piece->from,
 			piece->len, batch->seq);
@@ -572,8 +603,7 @@ static int copy_by_driver(struct gpupipe_copy_stream *stream,
 	if (batch->count > 1)
 		copy_pieces(batch);
 	else
-		first_piece(batch)->err =
-			copy_singly(stream, first_piece(batch));
+		piece->err = copy_singly(stream, piece);
 	return 0;
 }
 
@@ -619,6 +649,7 @@ bool gpupipe_batch_start(struct gpupipe_batch *batch)
 {
 	struct gpupipe_copy_stream *stream = batch->stream;
 	struct gpupipe_saved_context saved;
+	size_t joined;
 	bool launched;
 
 	batch->signals = batch->recorded = false;
@@ -628,9 +659,10 @@ bool gpupipe_batch_start(struct gpupipe_batch *batch)
 	if (batch->err)
 		return false;
 
-	launched = batch->wants_kernel && launch(stream, batch);
+	joined = joined_len(batch);
+	launched = !joined && batch->wants_kernel && launch(stream, batch);
 	if (!launched)
-		batch->err = copy_by_driver(stream, batch);
+		batch->err = copy_by_driver(stream, batch, joined);
 	if (!batch->err) {
 		mark_end(stream, batch);
 		batch->timed =
