@@ -20,6 +20,7 @@
 #define CHUNKS_PINNED 2
 /* After so many bytes of copies, we look whether the GPU is free for them. */
 #define GATHER_MAX (16 * GPUPIPE_MIB)
+#define LONG_RUN 8
 
 atomic_bool gpupipe_gpu_seen;
 atomic_bool gpupipe_stream_comms_seen;
@@ -305,11 +306,19 @@ static void add_views(const struct gpupipe_view *to, uint64_t to_position,
 			   false, copy);
 }
 
-/* Small copies gather while others run, and then share a launch. */
+/*
+ * Small copies gather while others run, and then share a launch. After a long
+ * run of them another is likely, so its first copy waits for the rest.
+ */
 static void start_move(struct gpupipe_copy *copy, size_t len)
 {
-	static size_t gathered;
+	static size_t gathered, run, last_run;
 
+	if (!moving) {
+		last_run = run;
+		run = 0;
+	}
+	run++;
 	if (!copy->pending && copy->done)
 		copy->done(copy);
 	gathered = moving ? gathered + len : 0;
@@ -317,7 +326,8 @@ static void start_move(struct gpupipe_copy *copy, size_t len)
 		gathered = 0;
 		gpupipe_copier_poll(copier);
 	}
-	gpupipe_copier_start(copier, 1);
+	if (last_run < LONG_RUN || len >= GATHER_MAX)
+		gpupipe_copier_start(copier, 1);
 	atomic_store_explicit(&moving, gpupipe_copier_busy(copier),
 			      memory_order_release);
 }

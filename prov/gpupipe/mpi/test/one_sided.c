@@ -551,6 +551,41 @@ static void bursts_on_device(void)
 	MUST(MPI_Win_free(&win));
 }
 
+/* On a node these join into one long copy. Few runs have time for them. */
+static void adjacent_puts(void)
+{
+	const size_t block = FT_MIB + 4, len = 10 * block;
+	char *base, *source, *sent, *seen;
+	int level, tail;
+	MPI_Win win;
+
+	MPI_Query_thread(&level);
+	if (level != MPI_THREAD_SINGLE)
+		return;
+	base = buffer(len + 4);
+	source = buffer(len);
+	sent = host_buffer(len);
+	seen = host_buffer(len + 4);
+	tail = value_at((int *) (base + len));
+	MUST(MPI_Win_create(base, (MPI_Aint) len, 1, MPI_INFO_NULL, world.comm,
+			    &win));
+	for (int round = 0; round < 2; round++) {
+		for (size_t i = 0; i < len; i++)
+			sent[i] = (char) (i % 251 + round);
+		store(source, sent, len);
+		MUST(MPI_Win_fence(0, win));
+		for (size_t at = 0; at < len; at += block)
+			MUST(MPI_Put(source + at, block, MPI_BYTE, world.right,
+				     at, block, MPI_BYTE, win));
+		MUST(MPI_Win_fence(0, win));
+		load(seen, base, len + 4);
+		EXPECT(!memcmp(seen, sent, len) &&
+		       !memcmp(seen + len, &tail, 4));
+	}
+	EXPECT(counted("kernels") <= 1);
+	MUST(MPI_Win_free(&win));
+}
+
 /* Repeated with one type, these take the short way. */
 static void copies_on_host(void)
 {
@@ -721,6 +756,7 @@ const struct scenario one_sided_scenarios[] = {
 	{ROW("allocated on the device", allocated_on_device)},
 	{ROW("allocated on the host", allocated_on_host)},
 	{ROW("bursts on the device", bursts_on_device)},
+	{ROW("bursts of adjacent puts", adjacent_puts)},
 	{ROW("copies on the host", copies_on_host)},
 	{ROW("target makes no call", target_makes_no_call),
 	 .own_endpoint = true},
