@@ -11,6 +11,8 @@
 #define KERNEL_ON_DEVICE 2
 #define KERNEL_OVER_PCIE 4
 #define KERNEL_TIME_SLICED 40
+/* From this length on, the driver moves one range sooner than we move parts. */
+#define JOINED_MIN (8 * GPUPIPE_MIB)
 /* A lone copy gains little, so it takes many to justify loading the kernel. */
 #define LONE_COPIES_PER_MISS 1024
 
@@ -108,6 +110,79 @@ static int copy_singly(struct gpupipe_copy_stream *stream,
 					    stream->driver.handle, copy_2d,
 					    stream);
 	return copy_range(stream, piece->to, piece->from, piece->len);
+}
+
+static struct gpupipe_piece *next_piece(const struct gpupipe_batch *batch,
+					const struct gpupipe_piece *piece)
+{
+	return piece->link.next == &batch->pieces
+		       ? NULL
+		       : gpupipe_container(piece->link.next,
+					   struct gpupipe_piece, link);
+}
+
+static bool are_alike(const struct gpupipe_piece *a,
+		      const struct gpupipe_piece *b)
+{
+	return b && !a->strided && !b->strided && a->len == b->len &&
+	       a->mapped_in && a->mapped_in == b->mapped_in;
+}
+
+/* The driver copies within an allocation. Gives its bytes from addr on. */
+static size_t room_at(const void *addr)
+{
+	struct gpupipe_memory memory;
+
+	if (gpupipe_pointer_query(addr, &memory) ||
+	    memory.kind != GPUPIPE_MEMORY_DEVICE || memory.vmm)
+		return 0;
+	return memory.base + memory.size - (uintptr_t) addr;
+}
+
+/* The most rows that one 2D copy can take. */
+static size_t rows_in_reach(const struct gpupipe_copy_stream *stream,
+			    const struct gpupipe_copy_2d *rows)
+{
+	if (stream->direction == GPUPIPE_ON_DEVICE ||
+	    !gpupipe_cuda.cuMemcpy2DAsync ||
+	    gpupipe_min(rows->to_pitch, rows->from_pitch) < rows->len ||
+	    gpupipe_max(rows->to_pitch, rows->from_pitch) > INT_MAX)
+		return 1;
+	return stream->direction == GPUPIPE_TO_HOST
+		       ? room_at(rows->from) / rows->from_pitch
+		       : room_at(rows->to) / rows->to_pitch;
+}
+
+/* Evenly spaced pieces share a 2D copy. Returns the first that is left. */
+static struct gpupipe_piece *copy_run(const struct gpupipe_batch *batch,
+				      struct gpupipe_piece *first)
+{
+	struct gpupipe_piece *next = next_piece(batch, first);
+	struct gpupipe_copy_2d rows;
+	size_t most;
+	int err;
+
+	if (!are_alike(first, next)) {
+		first->err = copy_singly(batch->stream, first);
+		return next;
+	}
+	rows = (struct gpupipe_copy_2d){
+		.to = first->to,
+		.from = first->from,
+		.len = first->len,
+		.rows = 1,
+		.to_pitch = (uintptr_t) next->to - (uintptr_t) first->to,
+		.from_pitch = (uintptr_t) next->from - (uintptr_t) first->from};
+	most = rows_in_reach(batch->stream, &rows);
+	for (; rows.rows < most && are_alike(first, next) &&
+	       next->to == rows.to + rows.rows * rows.to_pitch &&
+	       next->from == rows.from + rows.rows * rows.from_pitch;
+	     rows.rows++)
+		next = next_piece(batch, next);
+	err = copy_2d(batch->stream, &rows);
+	for (; first != next; first = next_piece(batch, first))
+		first->err = err;
+	return next;
 }
 
 static bool kernel_suits(const struct gpupipe_copy_stream *stream,
@@ -459,8 +534,7 @@ static GPUPIPE_RARE void absorb(struct gpupipe_batch *batch,
 	} while (run->len > before);
 }
 
-static void copy_pieces(struct gpupipe_copy_stream *stream,
-			struct gpupipe_batch *batch)
+static void copy_pieces(struct gpupipe_batch *batch)
 {
 	struct gpupipe_piece *piece;
 	int series_err = 0;
@@ -469,8 +543,10 @@ static void copy_pieces(struct gpupipe_copy_stream *stream,
 		if (piece->series && piece->mapped_in && piece->len)
 			absorb(batch, piece);
 	}
+	for (piece = first_piece(batch); piece;)
+		piece = piece->len ? copy_run(batch, piece)
+				   : next_piece(batch, piece);
 	gpupipe_list_foreach(&batch->pieces, piece, link) {
-		piece->err = piece->len ? copy_singly(stream, piece) : 0;
 		if (piece->series && piece->err)
 			series_err = piece->err;
 	}
@@ -480,8 +556,29 @@ static void copy_pieces(struct gpupipe_copy_stream *stream,
 	}
 }
 
+/* The length of a batch that is one long range at both ends, or else 0. */
+static size_t joined_len(const struct gpupipe_batch *batch)
+{
+	const struct gpupipe_piece *first = first_piece(batch);
+	struct gpupipe_piece *piece;
+	size_t len = 0;
+
+	if (batch->count < 2 || batch->stream->direction != GPUPIPE_ON_DEVICE)
+		return 0;
+	gpupipe_list_foreach(&batch->pieces, piece, link) {
+		if (piece->strided || piece->to != (char *) first->to + len ||
+		    piece->from != (const char *) first->from + len)
+			return 0;
+		len += piece->len;
+	}
+	return len >= JOINED_MIN && len <= room_at(first->to) &&
+			       len <= room_at(first->from)
+		       ? len
+		       : 0;
+}
+
 static int copy_by_driver(struct gpupipe_copy_stream *stream,
-			  struct gpupipe_batch *batch)
+			  struct gpupipe_batch *batch, size_t joined)
 {
 	struct gpupipe_piece *piece;
 	int ret = run_on(batch, &stream->driver);
@@ -491,8 +588,10 @@ static int copy_by_driver(struct gpupipe_copy_stream *stream,
 	if (!batch->count)
 		return gpupipe_gate_close(&stream->gate, gate_word(stream),
 					  stream->driver.handle);
+	piece = first_piece(batch);
+	if (joined)
+		return copy_range(stream, piece->to, piece->from, joined);
 	if (may_use_sentinel(stream, batch)) {
-		piece = first_piece(batch);
 		piece->err = gpupipe_sentinel_start(
 			&stream->sentinel, stream->driver.handle, piece->from,
 			piece->len, batch->seq);
@@ -502,10 +601,9 @@ static int copy_by_driver(struct gpupipe_copy_stream *stream,
 	if (may_write_values(stream, batch) && write_values(batch))
 		return 0;
 	if (batch->count > 1)
-		copy_pieces(stream, batch);
+		copy_pieces(batch);
 	else
-		first_piece(batch)->err =
-			copy_singly(stream, first_piece(batch));
+		piece->err = copy_singly(stream, piece);
 	return 0;
 }
 
@@ -551,6 +649,7 @@ bool gpupipe_batch_start(struct gpupipe_batch *batch)
 {
 	struct gpupipe_copy_stream *stream = batch->stream;
 	struct gpupipe_saved_context saved;
+	size_t joined;
 	bool launched;
 
 	batch->signals = batch->recorded = false;
@@ -560,9 +659,10 @@ bool gpupipe_batch_start(struct gpupipe_batch *batch)
 	if (batch->err)
 		return false;
 
-	launched = batch->wants_kernel && launch(stream, batch);
+	joined = joined_len(batch);
+	launched = !joined && batch->wants_kernel && launch(stream, batch);
 	if (!launched)
-		batch->err = copy_by_driver(stream, batch);
+		batch->err = copy_by_driver(stream, batch, joined);
 	if (!batch->err) {
 		mark_end(stream, batch);
 		batch->timed =

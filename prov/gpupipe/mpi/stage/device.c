@@ -20,6 +20,7 @@
 #define CHUNKS_PINNED 2
 /* After so many bytes of copies, we look whether the GPU is free for them. */
 #define GATHER_MAX (16 * GPUPIPE_MIB)
+#define LONG_RUN 8
 
 atomic_bool gpupipe_gpu_seen;
 atomic_bool gpupipe_stream_comms_seen;
@@ -305,16 +306,19 @@ static void add_views(const struct gpupipe_view *to, uint64_t to_position,
 			   false, copy);
 }
 
-/* Small copies gather while others run, and then share a launch. */
-void gpupipe_device_move(const struct gpupipe_view *to, uint64_t to_position,
-			 const struct gpupipe_view *from,
-			 uint64_t from_position, size_t len,
-			 struct gpupipe_copy *copy)
+/*
+ * Small copies gather while others run, and then share a launch. After a long
+ * run of them another is likely, so its first copy waits for the rest.
+ */
+static void start_move(struct gpupipe_copy *copy, size_t len)
 {
-	static size_t gathered;
+	static size_t gathered, run, last_run;
 
-	pthread_mutex_lock(&lock);
-	add_views(to, to_position, from, from_position, len, copy);
+	if (!moving) {
+		last_run = run;
+		run = 0;
+	}
+	run++;
 	if (!copy->pending && copy->done)
 		copy->done(copy);
 	gathered = moving ? gathered + len : 0;
@@ -322,8 +326,34 @@ void gpupipe_device_move(const struct gpupipe_view *to, uint64_t to_position,
 		gathered = 0;
 		gpupipe_copier_poll(copier);
 	}
-	gpupipe_copier_start(copier, 1);
-	moving = gpupipe_copier_busy(copier);
+	if (last_run < LONG_RUN || len >= GATHER_MAX)
+		gpupipe_copier_start(copier, 1);
+	atomic_store_explicit(&moving, gpupipe_copier_busy(copier),
+			      memory_order_release);
+}
+
+void gpupipe_device_move(const struct gpupipe_view *to, uint64_t to_position,
+			 const struct gpupipe_view *from,
+			 uint64_t from_position, size_t len,
+			 struct gpupipe_copy *copy)
+{
+	pthread_mutex_lock(&lock);
+	add_views(to, to_position, from, from_position, len, copy);
+	start_move(copy, len);
+	pthread_mutex_unlock(&lock);
+}
+
+void gpupipe_device_move_within(struct gpupipe_gpu *gpu, char *to, char *from,
+				size_t len, struct gpupipe_copy *copy)
+{
+	const struct gpupipe_span span = {.base = to,
+					  .len = len,
+					  .on_device = true,
+					  .mapped_in = &gpu->context};
+
+	pthread_mutex_lock(&lock);
+	gpupipe_copier_add(copier, gpu, copy, from, &span, true);
+	start_move(copy, len);
 	pthread_mutex_unlock(&lock);
 }
 

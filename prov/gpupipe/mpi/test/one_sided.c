@@ -26,6 +26,12 @@ static bool maps_neighbours(void)
 	       strcmp(ft_env("FI_OFI_GPUPIPE_IPC", "on"), "off") != 0;
 }
 
+static bool spans_nodes(void)
+{
+	return world.size > 1 &&
+	       !strcmp(ft_env("FI_OFI_GPUPIPE_SAME_NODE", "on"), "off");
+}
+
 static MPI_Win expose_zeros(int **base)
 {
 	MPI_Win win;
@@ -491,6 +497,220 @@ static void allocated_on_host(void)
 	MUST(MPI_Win_free(&win));
 }
 
+/* Loading a module would wait for a kernel, which may be waiting for a put. */
+static void target_in_barrier(void)
+{
+	const struct simgpu_control *sim = simgpu_open();
+	int *base, values[COUNT];
+	MPI_Win win = expose_zeros(&base);
+	uint64_t loads = sim ? sim->calls("cuModuleLoadData") : 0;
+
+	for (int i = 0; i < COUNT; i++)
+		values[i] = i + 1;
+	for (int round = 0; world.rank == 1 && round < 2 * ROUNDS; round++) {
+		MUST(MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, win));
+		for (int i = 0; i < COUNT; i++)
+			MUST(MPI_Put(INTS(values + i, 1), AT(0, i, 1), win));
+		MUST(MPI_Win_unlock(0, win));
+	}
+	MUST(MPI_Barrier(world.comm));
+	if (!world.rank && world.size > 1) {
+		/* After our own collectives, a barrier begins by tidying up. */
+		EXPECT(!sim || !spans_nodes() || !world.staged_collectives ||
+		       sim->calls("cuModuleLoadData") == loads);
+		for (int i = 0; i < COUNT; i++)
+			EXPECT(value_at(base + i) == values[i]);
+	}
+	MUST(MPI_Win_free(&win));
+}
+
+/* With one thread and MPS, all but the first of each loop take the short way.
+ */
+static void bursts_on_device(void)
+{
+	int *base, *source = buffer(LEN), *got = buffer(LEN), values[COUNT];
+	MPI_Win win = expose_zeros(&base);
+	int error = MPI_SUCCESS, last;
+
+	for (int i = 0; i < COUNT; i++)
+		values[i] = world.rank + i;
+	store(source, values, LEN);
+	MUST(MPI_Win_fence(0, win));
+	for (int i = 0; i < COUNT; i++)
+		error |= MPI_Put(INTS(source + i, 1),
+				 AT(world.right, COUNT - 1 - i, 1), win);
+	last = MPI_Put(INTS(source, 1), AT(world.right, COUNT, 1), win);
+	expect_error(last, MPI_ERR_RMA_RANGE, "MPI_Put", "outside");
+	MUST(error | MPI_Win_fence(0, win));
+	for (int i = 0; i < COUNT; i += 2)
+		error |= MPI_Get(INTS(got + i, 2), AT(world.right, i, 2), win);
+	MUST(error | MPI_Win_fence(0, win));
+	for (int i = 0; i < COUNT; i++)
+		EXPECT(value_at(base + COUNT - 1 - i) == world.left + i &&
+		       value_at(got + COUNT - 1 - i) == values[i]);
+	MUST(MPI_Win_free(&win));
+}
+
+/* On a node these join into one long copy. Few runs have time for them. */
+static void adjacent_puts(void)
+{
+	const size_t block = FT_MIB + 4, len = 10 * block;
+	char *base, *source, *sent, *seen;
+	int level, tail;
+	MPI_Win win;
+
+	MPI_Query_thread(&level);
+	if (level != MPI_THREAD_SINGLE)
+		return;
+	base = buffer(len + 4);
+	source = buffer(len);
+	sent = host_buffer(len);
+	seen = host_buffer(len + 4);
+	tail = value_at((int *) (base + len));
+	MUST(MPI_Win_create(base, (MPI_Aint) len, 1, MPI_INFO_NULL, world.comm,
+			    &win));
+	for (int round = 0; round < 2; round++) {
+		for (size_t i = 0; i < len; i++)
+			sent[i] = (char) (i % 251 + round);
+		store(source, sent, len);
+		MUST(MPI_Win_fence(0, win));
+		for (size_t at = 0; at < len; at += block)
+			MUST(MPI_Put(source + at, block, MPI_BYTE, world.right,
+				     at, block, MPI_BYTE, win));
+		MUST(MPI_Win_fence(0, win));
+		load(seen, base, len + 4);
+		EXPECT(!memcmp(seen, sent, len) &&
+		       !memcmp(seen + len, &tail, 4));
+	}
+	EXPECT(counted("kernels") <= 1);
+	MUST(MPI_Win_free(&win));
+}
+
+/* Repeated with one type, these take the short way. */
+static void copies_on_host(void)
+{
+	int *base, *on_device = buffer(LEN), values[COUNT], got[COUNT];
+	int to = world.right;
+	MPI_Win win;
+
+	for (int i = 0; i < COUNT; i++)
+		values[i] = world.rank + i;
+	MUST(MPI_Win_allocate(LEN, sizeof(int), MPI_INFO_NULL, world.comm,
+			      &base, &win));
+	MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+	MUST(MPI_Win_fence(0, win));
+	for (int i = 0; i < COUNT; i += 2)
+		MUST(MPI_Put(INTS(values + i, 2), AT(to, i, 2), win));
+	MUST(MPI_Win_fence(0, win));
+	MUST(MPI_Get(INTS(got, COUNT), AT(to, 0, COUNT), win));
+	MUST(MPI_Get(INTS(on_device, COUNT), AT(to, 0, COUNT), win));
+	MUST(MPI_Win_fence(MPI_MODE_NOSUCCEED, win));
+	EXPECT(!memcmp(got, values, LEN));
+	if (counted("windows")) {
+		expect_error(MPI_Put(INTS(zeros, 1), AT(to, 0, 1), win),
+			     MPI_ERR_RMA_SYNC, "MPI_Put", "no epoch");
+		MUST(MPI_Win_fence(0, win));
+		expect_error(MPI_Put(INTS(zeros, 2), AT(to, COUNT - 1, 2), win),
+			     MPI_ERR_RMA_RANGE, "MPI_Put", "outside");
+		expect_error(MPI_Put(INTS(zeros, 2), AT(to, -1, 2), win),
+			     MPI_ERR_DISP, "MPI_Put", "negative");
+		MUST(MPI_Win_fence(0, win));
+	}
+	for (int i = 0; i < COUNT; i++)
+		EXPECT(base[i] == world.left + i &&
+		       value_at(on_device + i) == values[i]);
+	MUST(MPI_Win_free(&win));
+}
+
+/* Returns how many of the epoch's puts were counted. */
+static long put_and_fence(MPI_Win win, const int *source, int at)
+{
+	long before = counted("counted_puts");
+
+	MUST(MPI_Put(INTS(source, 1), AT(world.right, at, 1), win));
+	MUST(MPI_Win_fence(0, win));
+	return counted("counted_puts") - before;
+}
+
+static void puts_between_fences(void)
+{
+	int *base;
+	MPI_Win win = expose_zeros(&base);
+
+	for (int i = 0; i < ROUNDS; i++) {
+		MUST(MPI_Win_fence(0, win));
+		EXPECT(put_and_fence(win, &one, i) == spans_nodes());
+		for (int at = 0; at <= ROUNDS; at++)
+			EXPECT(value_at(base + at) == (at <= i));
+	}
+	MUST(MPI_Win_free(&win));
+}
+
+/* The put lands late, and the get comes from a third rank if there is one. */
+static void get_after_put(bool locks)
+{
+	const struct simgpu_control *sim = simgpu_open();
+	int *base, got = 0;
+	MPI_Win win = expose_zeros(&base);
+
+	MUST(MPI_Win_fence(0, win));
+	if (sim && !world.rank)
+		sim->set(SIMGPU_DELAY_US, 20000);
+	EXPECT(put_and_fence(win, &one, 0) == spans_nodes());
+	if (sim && !world.rank)
+		sim->set(SIMGPU_DELAY_US, 30);
+	MUST(locks ? MPI_Win_lock_all(0, win) : MPI_SUCCESS);
+	MUST(MPI_Get(INTS(&got, 1), AT(world.left, 0, 1), win));
+	MUST(locks ? MPI_Win_unlock_all(win) : MPI_SUCCESS);
+	MUST(MPI_Win_fence(0, win));
+	EXPECT(got == 1);
+
+	/* Asking has cost more than an acknowledgement, so counting pauses. */
+	EXPECT(!put_and_fence(win, &one, 1) && value_at(base + 1) == 1);
+	MUST(MPI_Win_free(&win));
+}
+
+static void gets_after_puts(void)
+{
+	for (int i = 0; i < 2 * ROUNDS; i++)
+		get_after_put(i % 2);
+}
+
+/* Rank 0 puts to rank 1, and one of the two fails to copy. */
+static void fail_put(const struct simgpu_control *sim, int failing)
+{
+	static const char *const copies[] = {
+		"cuMemcpyDtoHAsync", "cuMemcpyHtoDAsync", "cuMemcpy2DAsync"};
+	int *base, *source = buffer(sizeof(int)), error;
+	MPI_Win win = expose_zeros(&base);
+
+	for (size_t i = 0; world.rank == failing && i < FT_COUNT(copies); i++)
+		sim->fail(copies[i], 1, CUDA_ERROR_UNKNOWN, SIMGPU_FOREVER);
+	MUST(MPI_Win_fence(0, win));
+	if (!world.rank)
+		MUST(MPI_Put(INTS(source, 1), AT(1, 0, 1), win));
+	error = MPI_Win_fence(0, win);
+	sim->stop_failing();
+	if (world.rank == 1 || world.rank == failing)
+		expect_error(error, MPI_ERR_OTHER, "MPI_Win_fence",
+			     world.rank ? "a put to this rank" : "CUDA call");
+	else
+		MUST(error);
+	expect_zeros(base);
+
+	MUST(MPI_Win_fence(0, win));
+	EXPECT(!put_and_fence(win, &one, 1) && value_at(base + 1) == 1);
+	MUST(MPI_Win_free(&win));
+}
+
+static void failed_puts(void)
+{
+	const struct simgpu_control *sim = simgpu_open();
+
+	for (int rank = 0; sim && spans_nodes() && rank < 2; rank++)
+		fail_put(sim, rank);
+}
+
 /* Rank 1 of 2 ends while it holds rank 0's lock. */
 static void dead_rank(void)
 {
@@ -535,8 +755,12 @@ const struct scenario one_sided_scenarios[] = {
 	{ROW("asserted to be on the host", asserted_to_be_on_host)},
 	{ROW("allocated on the device", allocated_on_device)},
 	{ROW("allocated on the host", allocated_on_host)},
+	{ROW("bursts on the device", bursts_on_device)},
+	{ROW("bursts of adjacent puts", adjacent_puts)},
+	{ROW("copies on the host", copies_on_host)},
 	{ROW("target makes no call", target_makes_no_call),
 	 .own_endpoint = true},
+	{ROW("target in a barrier", target_in_barrier)},
 	{ROW("contention", contention)},
 	{ROW("threads beside attaches", threads_beside_attaches)},
 	{ROW("test after complete", test_after_complete)},
@@ -544,6 +768,9 @@ const struct scenario one_sided_scenarios[] = {
 	{ROW("accumulates", accumulates_share_launches)},
 	{ROW("default stream", follows_default_stream)},
 	{ROW("asks at each access", each_access_asks)},
+	{ROW("puts between fences", puts_between_fences)},
+	{ROW("gets after puts", gets_after_puts)},
+	{ROW("failed puts", failed_puts)},
 	{ROW("dead rank", dead_rank), .fatal = true},
 	{0},
 };

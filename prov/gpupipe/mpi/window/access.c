@@ -32,25 +32,33 @@ struct request {
 	const struct gpupipe_call *call;
 };
 
-/* A predefined type is never freed, so its last size stays true. */
+/* The thread's last predefined type. It is never freed, so this stays true. */
+static _Thread_local struct {
+	MPI_Datatype handle;
+	size_t size;
+} latest;
+
+/* The bytes of so many of that type; 0 for any other. */
+static size_t known_size(MPI_Datatype handle, MPI_Count count)
+{
+	return latest.handle == handle && count > 0 && count <= INT32_MAX
+		       ? count * latest.size
+		       : 0;
+}
+
 static int layout_of(MPI_Datatype handle, MPI_Count count,
 		     struct gpupipe_layout *layout, unsigned int *flags)
 {
-	static _Thread_local struct {
-		MPI_Datatype handle;
-		size_t size;
-	} latest;
+	size_t size = known_size(handle, count);
 	struct gpupipe_type *type;
 	int ret;
 
-	*layout = (struct gpupipe_layout){0};
+	*layout = gpupipe_layout_bytes(size);
 	*flags = 0;
+	if (size)
+		return 0;
 	if (count < 0)
 		return gpupipe_fault(MPI_ERR_COUNT, "a count is negative");
-	if (latest.size && latest.handle == handle && count <= INT32_MAX) {
-		*layout = gpupipe_layout_bytes(count * latest.size);
-		return 0;
-	}
 	if (!gpupipe_type_ok(handle))
 		return count ? gpupipe_fault(MPI_ERR_TYPE,
 					     "a datatype is not valid")
@@ -243,6 +251,57 @@ static int start(struct access *access)
 		       : gpupipe_each_run(run, 1, move_run, access->views);
 }
 
+/* Device memory is known only within a burst, once it has caught up. */
+static bool lies_with_target(const struct gpupipe_window_run *run,
+			     const void *addr)
+{
+	const struct gpupipe_gpu *gpu = run->region->gpu;
+	const struct gpupipe_memory *known;
+
+	if (!gpu)
+		return addr &&
+		       !(gpupipe_gpu_in_use() && gpupipe_on_device(addr));
+	known = gpupipe_burst_find((uintptr_t) addr,
+				   (uintptr_t) addr + run->len);
+	return known && known->context == gpu->context.handle &&
+	       !gpupipe_gpu_takes_turns(gpu) &&
+	       run->target->rank != run->window->rank;
+}
+
+/*
+ * A plain put or get on mapped memory takes less time than describing it would.
+ * Gives 1 for any other access, and for bad ones.
+ */
+static int copy_plain(const struct gpupipe_window_run *access,
+		      const struct gpupipe_call *call)
+{
+	bool put = call->entry->form->use[GPUPIPE_SEND].shape;
+	const struct gpupipe_operand *own =
+		&call->operand[put ? GPUPIPE_SEND : GPUPIPE_RECV];
+	struct gpupipe_window_run run = *access;
+	uint64_t offset;
+	char *ends[2];
+
+	if (run.window->flavor == MPI_WIN_FLAVOR_DYNAMIC ||
+	    call->entry->form->updates)
+		return 1;
+	run.region = run.target->regions;
+	run.len = known_size(call->target_type, call->target_count);
+	if (!run.region->base || !run.len ||
+	    run.len != known_size(own->type, own->count) ||
+	    __builtin_mul_overflow(call->target_disp, run.target->unit,
+				   &offset) ||
+	    !gpupipe_within(offset, run.len, run.region->extent.size) ||
+	    !lies_with_target(&run, own->addr))
+		return 1;
+	if (gpupipe_window_admit(run.window, run.target))
+		return -1;
+	gpupipe_access_count(true);
+	ends[!put] = (char *) own->addr;
+	ends[put] = run.region->base + offset;
+	return gpupipe_run_copy(&run, ends[1], ends[0]);
+}
+
 static int issue(struct gpupipe_window *window, const struct gpupipe_call *call,
 		 struct gpupipe_tally *tally)
 {
@@ -257,8 +316,9 @@ static int issue(struct gpupipe_window *window, const struct gpupipe_call *call,
 		.target = gpupipe_window_target(window, call->target),
 		.layout = &access.layout,
 		.tally = tally};
-	if (!access.run.target)
-		return -1;
+	ret = access.run.target ? copy_plain(&access.run, call) : -1;
+	if (ret <= 0)
+		return ret;
 	for (int slot = 0; slot < GPUPIPE_SLOTS; slot++)
 		access.views[slot] = NULL;
 

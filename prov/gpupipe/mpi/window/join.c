@@ -6,8 +6,10 @@
 
 #include "mpi/endpoint/request.h"
 #include "mpi/util/fault.h"
+#include "mpi/window/barrier.h"
 #include "mpi/window/control.h"
 #include "mpi/window/fabric.h"
+#include "mpi/window/fence.h"
 #include "mpi/window/join.h"
 #include "mpi/window/proxy.h"
 #include "mpi/window/region.h"
@@ -184,6 +186,8 @@ static int open_route(struct gpupipe_window *window, MPI_Comm comm)
 	ret = window->route->expose(window, &window->memory);
 	if (!ret && !window->proxy)
 		ret = window->route->expose(window, &window->exposed_control);
+	if (!ret && !window->proxy && !window->on_one_node)
+		ret = gpupipe_fence_open(window);
 	return gpupipe_ranks_agree(comm, ret);
 }
 
@@ -214,6 +218,8 @@ int gpupipe_window_join(struct gpupipe_window *window, int ret, MPI_Aint unit,
 		return 0;
 	if (mapped == FAILED || shared || open_route(window, comm))
 		return -1;
+	if (window->fence)
+		gpupipe_barrier_mark(comm);
 	window->targets_update =
 		window->route->update &&
 		(mapped == NOTHING || window->flavor != MPI_WIN_FLAVOR_DYNAMIC);
