@@ -4,8 +4,9 @@
 #include "mpi/window/burst.h"
 #include "util/base.h"
 
-/* In nanoseconds. A launch, or any copy, takes the CPU over a thousand. */
-#define GAP_MAX 600
+/* In nanoseconds. Making the default stream wait for an event takes about 300.
+ */
+#define GAP_MAX 200
 /* An atomic has up to three buffers, and there is the window. */
 #define KNOWN_MAX 4
 
