@@ -325,7 +325,8 @@ TEST(rma_batches, closing_one_region_spares_the_blocks_of_another)
 	}
 }
 
-TEST(rma_batches, a_fenced_send_waits_for_an_open_batch)
+/* The block numbered refused, if there is one, has a bad key. */
+static void write_then_send_fenced(size_t refused)
 {
 	struct run run = {true, 2000};
 	struct op *recv;
@@ -333,33 +334,26 @@ TEST(rma_batches, a_fenced_send_waits_for_an_open_batch)
 	open_quiet_pair();
 	prepare(&run, FT_DEVICE, FT_HOST, 1);
 	recv = post_trecv(bob, alice, blank(FT_HOST, SMALL), 1);
-	post_all(&run);
+	for (size_t i = 0; i < BLOCKS; i++)
+		post_block(&run, i, run.remote->key + 99 * (i == refused));
 	SEND(alice, bob, filled(FT_HOST, SMALL, 1), .tag = 1,
 	     .flags = FI_FENCE);
 	EXPECT_DONE(recv);
 	for (size_t i = 0; i < BLOCKS; i++)
-		expect_block(&run, i, true);
-	finish(&run);
+		expect_block(&run, i, i != refused);
+	for (size_t i = 0; i < BLOCKS; i++)
+		EXPECT_END(run.ops[i], i == refused ? FI_ENOKEY : 0);
+}
+
+TEST(rma_batches, a_fenced_send_waits_for_an_open_batch)
+{
+	write_then_send_fenced(BLOCKS);
 	CHECK_GE(batched(), 1);
 }
 
 TEST(rma_batches, a_fenced_send_waits_for_a_batch_that_is_refused)
 {
-	struct run run = {true, 2000};
-	struct op *recv;
-
-	open_quiet_pair();
-	prepare(&run, FT_DEVICE, FT_HOST, 1);
-	recv = post_trecv(bob, alice, blank(FT_HOST, SMALL), 1);
-	for (size_t i = 0; i < BLOCKS; i++)
-		post_block(&run, i, run.remote->key + 99 * (i == BLOCKS - 2));
-	SEND(alice, bob, filled(FT_HOST, SMALL, 1), .tag = 1,
-	     .flags = FI_FENCE);
-	EXPECT_DONE(recv);
-	for (size_t i = 0; i < BLOCKS; i++)
-		expect_block(&run, i, i != BLOCKS - 2);
-	for (size_t i = 0; i < BLOCKS; i++)
-		EXPECT_END(run.ops[i], i == BLOCKS - 2 ? FI_ENOKEY : 0);
+	write_then_send_fenced(BLOCKS - 2);
 }
 
 TEST(rma_batches, ordered_writes_go_one_by_one)
