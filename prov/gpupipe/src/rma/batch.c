@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "conn/rails.h"
+#include "mem/region.h"
 #include "request/describe.h"
 #include "request/devices.h"
 #include "request/order.h"
@@ -31,8 +32,10 @@ struct batch {
 	size_t block_max;
 	/* The poll after which it last grew. */
 	uint32_t grown_at;
-	/* The latest block that was looked up. */
-	struct gpupipe_buffer known;
+	/* The latest block, and the range that is known to be like it. */
+	struct gpupipe_buffer latest;
+	uintptr_t alike_base;
+	size_t alike_len;
 	void *contexts[GPUPIPE_WIRE_BLOCKS_MAX];
 	/* As they go on the wire. */
 	struct gpupipe_wire_target target;
@@ -194,45 +197,75 @@ static int order_results(const struct gpupipe_domain *domain,
 		       : 0;
 }
 
-/* An allocation cannot be freed while a block in it waits to be moved. */
-static bool classify(struct gpupipe_request *request,
-		     struct gpupipe_buffer *block, const struct gpupipe_op *op)
+/* A region or an allocation lasts while a block in it waits to be moved. */
+static void note_alike(struct batch *batch, const struct gpupipe_domain *domain,
+		       const struct gpupipe_op *op)
 {
-	const struct gpupipe_memory *first = &request->buffer.segments->memory;
-	const struct gpupipe_memory *memory = &block->segments->memory;
-	struct gpupipe_buffer *known = &batch_of(request)->known;
+	const struct gpupipe_segment *block = batch->latest.segments;
+	const struct gpupipe_region *region =
+		op->local.desc ? *op->local.desc : NULL;
 
-	gpupipe_buffer_init(block);
-	if (gpupipe_buffer_add_beside(block, op->local.iov->iov_base,
-				      op->local.iov->iov_len, known))
-		return true;
-	if (gpupipe_buffer_from(block, request->domain, &op->local,
-				op->flags) ||
-	    memory->kind != first->kind ||
-	    (block->has_device && memory->device != first->device))
+	batch->alike_base = block->memory.base;
+	batch->alike_len = 0;
+	if (!block->remembered) {
+		/* For VMM memory the range holds several mappings. */
+		if (batch->latest.has_device && block->memory.context)
+			batch->alike_len = block->memory.size;
+	} else if (region && gpupipe_region_describe(domain->regions, region,
+						     block->base, block->len)) {
+		batch->alike_base = (uintptr_t) region->base;
+		batch->alike_len = region->len;
+	}
+}
+
+static GPUPIPE_RARE bool look_up(struct gpupipe_request *request,
+				 const struct gpupipe_op *op)
+{
+	struct batch *batch = batch_of(request);
+	const struct gpupipe_memory *first = &request->buffer.segments->memory;
+	const struct gpupipe_memory *memory = &batch->latest.segments->memory;
+
+	if (gpupipe_buffer_from(&batch->latest, request->domain, &op->local,
+				op->flags))
 		return false;
-	if (!block->segments->remembered)
-		gpupipe_buffer_assign(known, block);
+	note_alike(batch, request->domain, op);
+	return memory->kind == first->kind &&
+	       (!batch->latest.has_device || memory->device == first->device);
+}
+
+/* Makes it the latest block. Returns whether its memory is like the first's. */
+static bool classify(struct gpupipe_request *request,
+		     const struct gpupipe_op *op)
+{
+	struct batch *batch = batch_of(request);
+	const struct iovec *range = op->local.iov;
+
+	if (!gpupipe_within((uintptr_t) range->iov_base - batch->alike_base,
+			    range->iov_len, batch->alike_len))
+		return look_up(request, op);
+	batch->latest.segments->base = range->iov_base;
+	batch->latest.segments->len = batch->latest.len = range->iov_len;
 	return true;
 }
 
-bool gpupipe_rma_batch_join(struct gpupipe_peer *peer,
-			    const struct gpupipe_binding *binding,
-			    const struct gpupipe_op *op)
+/* Flattened, as thousands of blocks pass through here. */
+__attribute__((flatten)) bool
+gpupipe_rma_batch_join(struct gpupipe_peer *peer,
+		       const struct gpupipe_binding *binding,
+		       const struct gpupipe_op *op)
 {
 	struct gpupipe_request *request = peer->rma.open_batch;
-	const struct batch *batch = batch_of(request);
-	struct gpupipe_buffer block;
+	struct batch *batch = batch_of(request);
+	struct gpupipe_buffer *block = &batch->latest;
 	bool joins = is_plain(op) && op->verb == request->verb &&
 		     binding == request->binding &&
 		     (op->flags & ~FI_MORE) == batch->flags &&
-		     op->rx_index == batch->rx_index &&
-		     classify(request, &block, op) &&
-		     !stays_out(peer, batch->block_max, &block, op) &&
-		     !order_results(request->domain, &block, op);
+		     op->rx_index == batch->rx_index && classify(request, op) &&
+		     !stays_out(peer, batch->block_max, block, op) &&
+		     !order_results(request->domain, block, op);
 
 	if (joins)
-		append(request, &block, op);
+		append(request, block, op);
 	if (!joins || request->buffer.count == batch->capacity ||
 	    request->buffer.len >= BYTES_MAX)
 		peer->rma.open_batch = NULL;
@@ -309,8 +342,9 @@ static bool open_with(struct gpupipe_peer *peer,
 		return false;
 	}
 	batch->block_max = block_max_for(peer, block);
-	gpupipe_buffer_init(&batch->known);
-	gpupipe_buffer_assign(&batch->known, block);
+	gpupipe_buffer_init(&batch->latest);
+	gpupipe_buffer_assign(&batch->latest, block);
+	note_alike(batch, request->domain, op);
 	request->buffer.has_device = block->has_device;
 	append(request, block, op);
 	peer->rma.open_batch = request;
