@@ -14,6 +14,7 @@ struct run {
 	uint64_t flags;
 	/* Blocks alternate between two of each. */
 	struct ft_buf *local[2];
+	void *descs[2];
 	struct window remote[2];
 	struct op *ops[BLOCKS];
 };
@@ -83,6 +84,7 @@ static void post_block(struct run *run, size_t block, uint64_t key)
 				    iov.iov_len, key};
 	struct fi_msg_rma msg = {
 		.msg_iov = &iov,
+		.desc = &run->descs[block % 2],
 		.iov_count = 1,
 		.addr = addr_of(alice, bob),
 		.rma_iov = &remote,
@@ -265,6 +267,41 @@ TEST(rma_batches, regions_may_differ_in_their_memory)
 			side(&run, FT_HOST, !run.writing), REMOTE_ACCESS);
 		move_batched(&run);
 	}
+}
+
+static void *register_local(struct ft_buf *buf)
+{
+	return fi_mr_desc(expose(alice, buf, FI_READ | FI_WRITE));
+}
+
+TEST(rma_batches, blocks_may_come_with_descriptors)
+{
+	static const enum ft_mem kinds[] = {FT_HOST, FT_DEVICE, FT_VMM};
+
+	open_quiet_pair();
+	EACH(kind, kinds) {
+		for (int allocations = 1; allocations <= 2; allocations++) {
+			struct run run = {allocations == 1, 100};
+
+			prepare(&run, *kind, FT_HOST, allocations);
+			for (int i = 0; i < 2; i++)
+				run.descs[i] = register_local(run.local[i]);
+			move_batched(&run);
+		}
+	}
+}
+
+TEST(rma_batches, a_descriptor_says_nothing_of_blocks_outside_its_region)
+{
+	struct run run = {false, 100};
+
+	open_quiet_pair();
+	prepare(&run, FT_HOST, FT_HOST, 2);
+	run.local[1] = side(&run, FT_DEVICE, false);
+	run.descs[0] = run.descs[1] = register_local(run.local[0]);
+	post_all(&run);
+	finish(&run);
+	CHECK_GE(batched(), 1);
 }
 
 TEST(rma_batches, each_write_brings_its_own_cq_data)
