@@ -12,6 +12,7 @@
 
 #define LEN (6 * FT_MIB + 5)
 #define TAG 1
+#define RUN 6
 #define FD_LIMIT 256
 
 static const enum ft_mem kinds[] = {FT_HOST, FT_DEVICE};
@@ -71,6 +72,34 @@ TEST(striping, every_kind_of_buffer_takes_the_sockets)
 	CHECK_EQ(ft_stat(bob->ep, "io_threads"), 3);
 	CHECK_EQ(ft_stat(bob->ep, "rail_failovers"), 0);
 	CHECK_EQ(fallbacks(alice) + fallbacks(bob), 0);
+}
+
+TEST(striping, shorter_host_messages_take_the_sockets_behind_another)
+{
+	const size_t len = 128 * FT_KIB;
+	struct ft_buf *in[RUN];
+	struct op *ops[2 * RUN];
+	uint64_t before;
+
+	no_progress_thread();
+	open_striped_pair();
+	before = striped(bob);
+	TRANSFER(alice, bob, FT_HOST, FT_HOST, len, PATH_DIRECT);
+	CHECK_EQ(striped(bob), before);
+
+	bob->paused = true;
+	for (int i = 0; i < RUN; i++) {
+		in[i] = blank(FT_HOST, len);
+		ops[i] = post_trecv(bob, alice, in[i], TAG);
+		ops[RUN + i] =
+			post_tsend(alice, bob, filled(FT_HOST, len, i), TAG);
+	}
+	bob->paused = false;
+	EACH(op, ops)
+		EXPECT_DONE(*op);
+	for (int i = 0; i < RUN; i++)
+		CHECK(ft_buf_check(in[i], len, i));
+	CHECK_EQ(striped(bob) - before, (RUN - 1) * len);
 }
 
 TEST(striping, a_short_buffer_gets_the_start_of_the_message)

@@ -144,6 +144,13 @@ static void advance(struct gpupipe_rndv *rndv)
 		finish(rndv);
 }
 
+/* A sender that expects to stripe makes no offer. */
+static bool is_among_others(const struct gpupipe_rndv *rndv)
+{
+	return rndv->rts.memory == GPUPIPE_MEMORY_HOST &&
+	       (!rndv->has_offer || gpupipe_rndv_has_others(rndv));
+}
+
 int gpupipe_receiver_start(struct gpupipe_request *request,
 			   struct gpupipe_gpu *gpu, bool wants_fin,
 			   const struct gpupipe_wire_rts *rts,
@@ -165,7 +172,7 @@ int gpupipe_receiver_start(struct gpupipe_request *request,
 	rndv->reselect = true;
 	weigh_abilities(rndv);
 	if (rndv->peer->conn.route.theirs & GPUPIPE_SOCKET_MASK)
-		gpupipe_rndv_stripe(rndv);
+		gpupipe_rndv_stripe(rndv, is_among_others(rndv));
 	advance(rndv);
 	return 0;
 }

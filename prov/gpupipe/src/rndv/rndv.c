@@ -191,12 +191,13 @@ size_t gpupipe_rndv_chunk_max(const struct gpupipe_endpoint *endpoint,
 		max, endpoint->rndv.staging[GPUPIPE_RESERVE_SEND].slab_size);
 }
 
-void gpupipe_rndv_stripe(struct gpupipe_rndv *rndv)
+void gpupipe_rndv_stripe(struct gpupipe_rndv *rndv, bool among_others)
 {
 	struct gpupipe_conn *conn = &rndv->peer->conn;
+	size_t stripes = among_others ? 1 : 2;
 
 	rndv->striped = !conn->local &&
-			rndv->len >= 2 * STRIPE_MIN / rndv->batch &&
+			rndv->len >= stripes * STRIPE_MIN / rndv->batch &&
 			gpupipe_sockets_open(conn->table);
 }
 

@@ -124,8 +124,17 @@ const struct gpupipe_core_mr *gpupipe_rndv_mr(const struct gpupipe_rndv *rndv,
 size_t gpupipe_rndv_chunk_max(const struct gpupipe_endpoint *endpoint,
 			      const struct gpupipe_proto *protocol);
 
-/* Sets striped, and opens the socket rails, if it is large enough for them. */
-void gpupipe_rndv_stripe(struct gpupipe_rndv *rndv);
+/* Whether the endpoint has other transfers under way. */
+static inline bool gpupipe_rndv_has_others(const struct gpupipe_rndv *rndv)
+{
+	return rndv->peer->endpoint->rndv.transfers.in_use > 1;
+}
+
+/*
+ * Sets striped, and opens the socket rails, if it is large enough for them.
+ * A host message among others need only fill one stripe: they fill the rest.
+ */
+void gpupipe_rndv_stripe(struct gpupipe_rndv *rndv, bool among_others);
 /* The largest chunk of this transfer, so that each of its rails gets some. */
 size_t gpupipe_rndv_stripe_len(const struct gpupipe_rndv *rndv,
 			       const struct gpupipe_proto *protocol);

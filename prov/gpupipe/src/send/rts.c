@@ -104,7 +104,7 @@ static size_t describe(struct gpupipe_rndv *rndv, struct gpupipe_rts_body *body)
 	uint32_t early_len = 0;
 
 	rndv->abilities = own_abilities(rndv);
-	gpupipe_rndv_stripe(rndv);
+	gpupipe_rndv_stripe(rndv, !rndv->gpu && gpupipe_rndv_has_others(rndv));
 	selection = guess(rndv, &body->offer);
 	gpupipe_rails_tell(&rndv->peer->conn);
 	if (rndv->gpu && gpupipe_path_stages_sender(selection.path))
