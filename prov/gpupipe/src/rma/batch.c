@@ -160,9 +160,10 @@ static bool stays_out(const struct gpupipe_peer *peer, size_t block_max,
 		gpupipe_bypass_allows(peer, op->remote->key));
 }
 
-static void append(struct gpupipe_request *request,
-		   const struct gpupipe_buffer *block,
-		   const struct gpupipe_op *op)
+/* Inlined, gcc would take it for cold code and copy the segment slowly. */
+static __attribute__((noinline)) void append(struct gpupipe_request *request,
+					     const struct gpupipe_buffer *block,
+					     const struct gpupipe_op *op)
 {
 	struct gpupipe_buffer *buffer = &request->buffer;
 	struct gpupipe_send_head *send_head = request->heap;

@@ -15,7 +15,29 @@ struct simple {
 	uint64_t data;
 };
 
-static ssize_t measure(struct gpupipe_op *op)
+/* Naming every member spares a memset. */
+GPUPIPE_INLINE struct gpupipe_op
+make_op(enum gpupipe_verb verb, const struct fi_msg_rma *msg, uint64_t flags)
+{
+	return (struct gpupipe_op){
+		.verb = verb,
+		.local = {msg->msg_iov, msg->desc, msg->iov_count},
+		.addr = msg->addr,
+		.rx_index = 0,
+		.tag = 0,
+		.ignore = 0,
+		.data = msg->data,
+		.flags = flags,
+		.context = msg->context,
+		.remote = msg->rma_iov,
+		.remote_count = msg->rma_iov_count,
+		.atomic = NULL,
+		.done = NULL,
+		.cntr = NULL,
+	};
+}
+
+GPUPIPE_INLINE ssize_t measure(struct gpupipe_op *op)
 {
 	if (op->verb == READ)
 		op->flags &= ~(FI_INJECT | FI_REMOTE_CQ_DATA);
@@ -26,16 +48,17 @@ static ssize_t post_simple(struct fid_ep *ep, enum gpupipe_verb verb,
 			   const struct simple *args, uint64_t flags)
 {
 	struct fi_rma_iov remote = {.addr = args->addr, .key = args->key};
-	struct gpupipe_op op = {
-		.verb = verb,
-		.local = args->local,
+	struct fi_msg_rma msg = {
+		.msg_iov = args->local.iov,
+		.desc = args->local.desc,
+		.iov_count = args->local.count,
 		.addr = args->peer,
-		.data = args->data,
-		.flags = flags,
+		.rma_iov = &remote,
+		.rma_iov_count = 1,
 		.context = args->context,
-		.remote = &remote,
-		.remote_count = 1,
+		.data = args->data,
 	};
+	struct gpupipe_op op = make_op(verb, &msg, flags);
 	ssize_t len = measure(&op);
 
 	if (len < 0)
@@ -49,16 +72,7 @@ static ssize_t post_msg(struct fid_ep *ep, enum gpupipe_verb verb,
 			const struct fi_msg_rma *msg, uint64_t flags,
 			const struct fi_deferred_work *work)
 {
-	struct gpupipe_op op = {
-		.verb = verb,
-		.local = {msg->msg_iov, msg->desc, msg->iov_count},
-		.addr = msg->addr,
-		.data = msg->data,
-		.flags = flags,
-		.context = msg->context,
-		.remote = msg->rma_iov,
-		.remote_count = msg->rma_iov_count,
-	};
+	struct gpupipe_op op = make_op(verb, msg, flags);
 	ssize_t len;
 
 	if (!gpupipe_flags_take(&op.flags, GPUPIPE_TX_FLAGS))
