@@ -25,10 +25,24 @@
 #define COPY_DEPTH 2
 #define TRIAL_BACKOFF_MAX (256 * GPUPIPE_MSEC)
 
+/*
+ * NCCL's plug-in has two endpoints for each communicator, and most are idle.
+ * Its data is tagged, so one with no such receive has nothing urgent to read.
+ */
+static bool is_dormant(const struct gpupipe_endpoint *endpoint)
+{
+	const struct gpupipe_queue *queue = endpoint->rx.contexts[0].queue;
+
+	return endpoint->domain->settings.no_cuda && queue &&
+	       !endpoint->rndv.transfers.in_use &&
+	       gpupipe_list_empty(&queue->matchers[GPUPIPE_VERB_TAGGED].masks);
+}
+
 /* elsewhere: a link rail, or another endpoint, has lately been busy. */
-static bool may_skip(const struct gpupipe_domain *domain,
+static bool may_skip(const struct gpupipe_endpoint *endpoint,
 		     const struct gpupipe_rail *rail, bool elsewhere)
 {
+	const struct gpupipe_domain *domain = endpoint->domain;
 	uint64_t since_poll = domain->now - rail->last_poll,
 		 interval = rail->attr->idle_poll_ns;
 
@@ -45,7 +59,7 @@ static bool may_skip(const struct gpupipe_domain *domain,
 		    domain->now >= domain->gather_until &&
 		    gpupipe_copier_busy(domain->copier))
 			return true;
-		if (domain->now < domain->urgent_until)
+		if (domain->now < domain->urgent_until || is_dormant(endpoint))
 			interval = RECENTLY;
 	}
 	return elsewhere && since_poll < interval &&
@@ -68,7 +82,7 @@ static bool poll_rails(struct gpupipe_endpoint *endpoint, uint64_t now)
 	if (gpupipe_rx_pool_short(rx_pool))
 		gpupipe_rx_pool_refill(rx_pool);
 	gpupipe_list_foreach(&endpoint->conns.rails.all, rail, link) {
-		if (may_skip(endpoint->domain, rail, elsewhere))
+		if (may_skip(endpoint, rail, elsewhere))
 			continue;
 		rail->last_poll = now;
 		if (rail->ops->poll(rail, now)) {
