@@ -99,6 +99,7 @@ static void post_block(struct run *run, size_t block, uint64_t key)
 
 static void post_all(struct run *run)
 {
+	CHECK(run->local[0] && run->local[1]);
 	for (size_t i = 0; i < BLOCKS; i++)
 		post_block(run, i, run->remote[i % 2].key);
 }
