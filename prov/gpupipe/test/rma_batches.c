@@ -14,6 +14,7 @@ struct run {
 	uint64_t flags;
 	/* Blocks alternate between two of each. */
 	struct ft_buf *local[2];
+	void *descs[2];
 	struct window remote[2];
 	struct op *ops[BLOCKS];
 };
@@ -83,6 +84,7 @@ static void post_block(struct run *run, size_t block, uint64_t key)
 				    iov.iov_len, key};
 	struct fi_msg_rma msg = {
 		.msg_iov = &iov,
+		.desc = &run->descs[block % 2],
 		.iov_count = 1,
 		.addr = addr_of(alice, bob),
 		.rma_iov = &remote,
@@ -97,6 +99,7 @@ static void post_block(struct run *run, size_t block, uint64_t key)
 
 static void post_all(struct run *run)
 {
+	CHECK(run->local[0] && run->local[1]);
 	for (size_t i = 0; i < BLOCKS; i++)
 		post_block(run, i, run->remote[i % 2].key);
 }
@@ -267,6 +270,41 @@ TEST(rma_batches, regions_may_differ_in_their_memory)
 	}
 }
 
+static void *register_local(struct ft_buf *buf)
+{
+	return fi_mr_desc(expose(alice, buf, FI_READ | FI_WRITE));
+}
+
+TEST(rma_batches, blocks_may_come_with_descriptors)
+{
+	static const enum ft_mem kinds[] = {FT_HOST, FT_DEVICE, FT_VMM};
+
+	open_quiet_pair();
+	EACH(kind, kinds) {
+		for (int allocations = 1; allocations <= 2; allocations++) {
+			struct run run = {allocations == 1, 100};
+
+			prepare(&run, *kind, FT_HOST, allocations);
+			for (int i = 0; i < 2; i++)
+				run.descs[i] = register_local(run.local[i]);
+			move_batched(&run);
+		}
+	}
+}
+
+TEST(rma_batches, a_descriptor_says_nothing_of_blocks_outside_its_region)
+{
+	struct run run = {false, 100};
+
+	open_quiet_pair();
+	prepare(&run, FT_HOST, FT_HOST, 2);
+	run.local[1] = side(&run, FT_DEVICE, false);
+	run.descs[0] = run.descs[1] = register_local(run.local[0]);
+	post_all(&run);
+	finish(&run);
+	CHECK_GE(batched(), 1);
+}
+
 TEST(rma_batches, each_write_brings_its_own_cq_data)
 {
 	struct run run = {true, 2000, FI_REMOTE_CQ_DATA};
@@ -325,7 +363,8 @@ TEST(rma_batches, closing_one_region_spares_the_blocks_of_another)
 	}
 }
 
-TEST(rma_batches, a_fenced_send_waits_for_an_open_batch)
+/* The block numbered refused, if there is one, has a bad key. */
+static void write_then_send_fenced(size_t refused)
 {
 	struct run run = {true, 2000};
 	struct op *recv;
@@ -333,33 +372,26 @@ TEST(rma_batches, a_fenced_send_waits_for_an_open_batch)
 	open_quiet_pair();
 	prepare(&run, FT_DEVICE, FT_HOST, 1);
 	recv = post_trecv(bob, alice, blank(FT_HOST, SMALL), 1);
-	post_all(&run);
+	for (size_t i = 0; i < BLOCKS; i++)
+		post_block(&run, i, run.remote->key + 99 * (i == refused));
 	SEND(alice, bob, filled(FT_HOST, SMALL, 1), .tag = 1,
 	     .flags = FI_FENCE);
 	EXPECT_DONE(recv);
 	for (size_t i = 0; i < BLOCKS; i++)
-		expect_block(&run, i, true);
-	finish(&run);
+		expect_block(&run, i, i != refused);
+	for (size_t i = 0; i < BLOCKS; i++)
+		EXPECT_END(run.ops[i], i == refused ? FI_ENOKEY : 0);
+}
+
+TEST(rma_batches, a_fenced_send_waits_for_an_open_batch)
+{
+	write_then_send_fenced(BLOCKS);
 	CHECK_GE(batched(), 1);
 }
 
 TEST(rma_batches, a_fenced_send_waits_for_a_batch_that_is_refused)
 {
-	struct run run = {true, 2000};
-	struct op *recv;
-
-	open_quiet_pair();
-	prepare(&run, FT_DEVICE, FT_HOST, 1);
-	recv = post_trecv(bob, alice, blank(FT_HOST, SMALL), 1);
-	for (size_t i = 0; i < BLOCKS; i++)
-		post_block(&run, i, run.remote->key + 99 * (i == BLOCKS - 2));
-	SEND(alice, bob, filled(FT_HOST, SMALL, 1), .tag = 1,
-	     .flags = FI_FENCE);
-	EXPECT_DONE(recv);
-	for (size_t i = 0; i < BLOCKS; i++)
-		expect_block(&run, i, i != BLOCKS - 2);
-	for (size_t i = 0; i < BLOCKS; i++)
-		EXPECT_END(run.ops[i], i == BLOCKS - 2 ? FI_ENOKEY : 0);
+	write_then_send_fenced(BLOCKS - 2);
 }
 
 TEST(rma_batches, ordered_writes_go_one_by_one)
