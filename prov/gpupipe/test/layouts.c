@@ -362,6 +362,7 @@ TEST(layouts, a_peers_list_is_copied_if_the_launch_fails)
 {
 	struct node *me;
 
+	need_simulator();
 	ft_setting("EAGER_SIZE", "0");
 	me = with_ops(open_ipc_ranks());
 	need_simulator()->fail("cuLaunchKernel", 1, CUDA_ERROR_UNKNOWN,

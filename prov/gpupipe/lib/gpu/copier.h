@@ -88,6 +88,29 @@ int gpupipe_copier_sync_memops(struct gpupipe_copier *copier,
 			       struct gpupipe_gpu *gpu, const void *base,
 			       size_t len, const struct gpupipe_memory *memory);
 
+/*
+ * As gpupipe_gpu_get(), for memory that cannot have been freed since the driver
+ * described it. An allocation ends with its context, so a live one spares us
+ * asking about the context.
+ */
+static inline int gpupipe_copier_gpu(struct gpupipe_copier *copier,
+				     const struct gpupipe_memory *memory,
+				     struct gpupipe_gpu **gpu)
+{
+	struct gpupipe_ready *ready =
+		&copier->ready[memory->id % GPUPIPE_COPIER_READY_IDS];
+	int ret;
+
+	if (ready->gpu && ready->id == memory->id) {
+		*gpu = ready->gpu;
+		return 0;
+	}
+	ret = gpupipe_gpu_get(&copier->gpus, memory, gpu);
+	if (!ret && memory->context && memory->syncs_memops)
+		*ready = (struct gpupipe_ready){memory->id, *gpu};
+	return ret;
+}
+
 /* Queues a copy between device memory and a span. Failure sets copy->err. */
 void gpupipe_copier_add(struct gpupipe_copier *copier, struct gpupipe_gpu *gpu,
 			struct gpupipe_copy *copy, void *device,

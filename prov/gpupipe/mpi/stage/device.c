@@ -186,23 +186,17 @@ int gpupipe_gpu_catch_up(const void *addr)
 	return addr ? catch_up(gpupipe_gpu_of(addr), addr) : 0;
 }
 
+static int catch_up_on(const struct gpupipe_memory *memory, const void *byte,
+		       const void *unused)
+{
+	return catch_up(gpupipe_gpu_for(memory), byte);
+}
+
 int gpupipe_view_catch_up(const struct gpupipe_view *view)
 {
-	struct gpupipe_gpu *first = NULL, *gpu;
-	bool several = false;
-
-	for (size_t i = 1; i < view->allocation_count; i++) {
-		const struct gpupipe_memory *memory = &view->allocations[i];
-
-		if (!gpupipe_view_changes_gpu(view, i))
-			continue;
-		first = first ? first : gpupipe_gpu_for(view->allocations);
-		gpu = gpupipe_gpu_for(memory);
-		several |= gpu != first;
-		if (gpu != first && catch_up(gpu, (void *) memory->base))
-			return -1;
-	}
-	return several ? catch_up(first, view->device_byte) : 0;
+	return view->several_gpus
+		       ? gpupipe_view_each_gpu(view, catch_up_on, NULL)
+		       : 0;
 }
 
 void gpupipe_device_add(struct gpupipe_gpu *gpu, struct gpupipe_copy *copy,

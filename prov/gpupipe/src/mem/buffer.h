@@ -164,8 +164,8 @@ static inline int gpupipe_buffer_prepare(struct gpupipe_buffer *buffer,
 {
 	struct gpupipe_segment *segment = buffer->segments;
 
-	if (buffer->has_device && gpupipe_buffer_is_range(buffer) &&
-	    !segment->remembered) {
+	if (buffer->has_device && buffer->count == 1 && !segment->remembered &&
+	    (!segment->view || segment->view->uniform)) {
 		const struct gpupipe_ready *ready =
 			gpupipe_segment_ready(segment, copier);
 

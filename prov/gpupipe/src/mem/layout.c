@@ -46,47 +46,42 @@ void gpupipe_layout_load_kernel(const struct gpupipe_view *view,
 		gpupipe_copier_load_kernel(copier, gpu);
 }
 
-/* Does something about one GPU's default stream. ptr is memory of that GPU. */
-typedef int stream_fn(const struct gpupipe_segment *segment,
-		      struct gpupipe_copier *copier, struct gpupipe_gpu *gpu,
-		      const void *ptr);
+/* A device segment that is being posted. */
+struct posted {
+	const struct gpupipe_segment *segment;
+	struct gpupipe_copier *copier;
+};
 
-static int follow(const struct gpupipe_segment *segment,
-		  struct gpupipe_copier *copier, struct gpupipe_gpu *gpu,
-		  const void *ptr)
+static int follow(const struct gpupipe_memory *memory, const void *byte,
+		  const void *arg)
 {
-	return gpupipe_fences_follow(&copier->fences, gpu, segment->base,
-				     segment->len, ptr);
+	const struct posted *posted = arg;
+	struct gpupipe_gpu *gpu;
+
+	return gpupipe_copier_gpu(posted->copier, memory, &gpu)
+		       ?: gpupipe_fences_follow(&posted->copier->fences, gpu,
+						posted->segment->base,
+						posted->segment->len, byte);
 }
 
-static int is_busy(const struct gpupipe_segment *segment,
-		   struct gpupipe_copier *copier, struct gpupipe_gpu *gpu,
-		   const void *ptr)
+static int is_busy(const struct gpupipe_memory *memory, const void *byte,
+		   const void *arg)
 {
-	return !gpupipe_post_may_proceed(gpu);
+	const struct posted *posted = arg;
+	struct gpupipe_gpu *gpu;
+
+	return gpupipe_copier_gpu(posted->copier, memory, &gpu)
+		       ?: !gpupipe_post_may_proceed(gpu);
 }
 
-/* Gives 1 if it does for any of the segment's GPUs, the first of which is gpu.
- */
-static int for_each_stream(const struct gpupipe_segment *segment,
-			   struct gpupipe_copier *copier,
-			   struct gpupipe_gpu *gpu, stream_fn *act)
+static int on_each_gpu(const struct gpupipe_segment *segment,
+		       struct gpupipe_copier *copier, gpupipe_view_gpu_fn *call)
 {
-	const struct gpupipe_view *view = segment->view;
-	int ret =
-		act(segment, copier, gpu, gpupipe_segment_device_byte(segment));
+	const struct posted posted = {segment, copier};
 
-	for (size_t i = 1; view && ret >= 0 && i < view->allocation_count;
-	     i++) {
-		const struct gpupipe_memory *memory = &view->allocations[i];
-
-		if (gpupipe_view_changes_gpu(view, i))
-			ret = gpupipe_gpu_get(&copier->gpus, memory, &gpu)
-				      ?: act(segment, copier, gpu,
-					     (void *) memory->base)
-				      ?: ret;
-	}
-	return ret;
+	return segment->view
+		       ? gpupipe_view_each_gpu(segment->view, call, &posted)
+		       : call(&segment->memory, segment->base, &posted);
 }
 
 static int post(struct gpupipe_buffer *buffer,
@@ -94,14 +89,14 @@ static int post(struct gpupipe_buffer *buffer,
 		struct gpupipe_copier *copier, bool sync_memops)
 {
 	struct gpupipe_gpu *gpu;
-	int ret = gpupipe_gpu_get(&copier->gpus, &segment->memory, &gpu);
+	int ret = gpupipe_copier_gpu(copier, &segment->memory, &gpu);
 
 	if (!ret && segment->view)
 		gpupipe_layout_load_kernel(segment->view, copier, gpu);
 	if (!ret && segment->view && sync_memops)
 		ret = gpupipe_view_sync_memops(segment->view, copier);
 	if (!ret && buffer->follows)
-		ret = for_each_stream(segment, copier, gpu, follow);
+		ret = on_each_gpu(segment, copier, follow);
 	buffer->held |= ret > 0;
 	return ret < 0 ? ret : 0;
 }
@@ -129,13 +124,9 @@ int gpupipe_buffer_may_proceed(const struct gpupipe_buffer *buffer,
 
 	for (unsigned int i = 0; !ret && i < buffer->count; i++) {
 		const struct gpupipe_segment *segment = &buffer->segments[i];
-		struct gpupipe_gpu *gpu;
 
 		if (segment->memory.kind != GPUPIPE_MEMORY_HOST)
-			ret = gpupipe_gpu_get(&copier->gpus, &segment->memory,
-					      &gpu)
-				      ?: for_each_stream(segment, copier, gpu,
-							 is_busy);
+			ret = on_each_gpu(segment, copier, is_busy);
 	}
 	return ret > 0 ? -FI_EAGAIN : ret;
 }

@@ -67,7 +67,7 @@ extern struct gpupipe_view_counts {
  * What the provider exports to the companion, which has no endpoint to ask. The
  * two share structures, so their versions must be equal.
  */
-#define GPUPIPE_VIEW_HOOKS_VERSION 2
+#define GPUPIPE_VIEW_HOOKS_VERSION 3
 struct gpupipe_view_hooks {
 	unsigned int version;
 	__typeof__(gpupipe_view_map) *map;

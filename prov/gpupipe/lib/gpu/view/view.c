@@ -283,6 +283,13 @@ static bool lies_in(struct gpupipe_view *view,
 	return true;
 }
 
+static bool are_alike(const struct gpupipe_memory *a,
+		      const struct gpupipe_memory *b)
+{
+	return a == b ||
+	       (a && b && a->context == b->context && a->device == b->device);
+}
+
 int gpupipe_view_init_in(struct gpupipe_view *view,
 			 const struct gpupipe_layout *layout,
 			 const void *origin, unsigned int flags,
@@ -304,10 +311,11 @@ int gpupipe_view_init_in(struct gpupipe_view *view,
 	}
 	first = view->allocations;
 	view->uniform = view->allocation_count && !view->has_host;
-	for (size_t i = 1; i < view->allocation_count; i++)
-		view->uniform &= first[i].context == first->context &&
-				 first[i].device == first->device &&
-				 first[i].kind == first->kind;
+	for (size_t i = 1; i < view->allocation_count; i++) {
+		view->several_gpus |= !are_alike(first, &first[i]);
+		view->uniform &=
+			!view->several_gpus && first[i].kind == first->kind;
+	}
 	return 0;
 }
 
@@ -348,6 +356,19 @@ int gpupipe_view_renew(struct gpupipe_view *view)
 	if (fresh.allocations == &fresh.only_allocation)
 		view->allocations = &view->only_allocation;
 	return 0;
+}
+
+int gpupipe_view_each_gpu(const struct gpupipe_view *view,
+			  gpupipe_view_gpu_fn *call, const void *arg)
+{
+	const struct gpupipe_memory *list = view->allocations;
+	int ret = call(list, view->device_byte, arg);
+
+	for (size_t i = 1; ret >= 0 && i < view->allocation_count; i++) {
+		if (!are_alike(&list[i - 1], &list[i]))
+			ret = call(&list[i], (void *) list[i].base, arg) ?: ret;
+	}
+	return ret;
 }
 
 const void *gpupipe_layout_find_device(const struct gpupipe_layout *layout,
@@ -455,7 +476,7 @@ static int copy_run(const struct transfer *t,
 
 	if (!memory)
 		return copy_host(t, from, end);
-	ret = gpupipe_gpu_get(&t->copier->gpus, memory, &gpu);
+	ret = gpupipe_copier_gpu(t->copier, memory, &gpu);
 	if (ret)
 		return ret;
 	side = gpupipe_view_side(t->view, t->position + from,
@@ -466,13 +487,6 @@ static int copy_run(const struct transfer *t,
 				  t->view->address + t->position + from, &span,
 				  t->into_span);
 	return 0;
-}
-
-static bool are_alike(const struct gpupipe_memory *a,
-		      const struct gpupipe_memory *b)
-{
-	return a == b ||
-	       (a && b && a->context == b->context && a->device == b->device);
 }
 
 /*
@@ -564,7 +578,7 @@ static int copy_device_run(const struct run *own, const struct run *other,
 	struct gpupipe_gpu *gpu;
 
 	if (are_alike(own->memory, other->memory) &&
-	    !gpupipe_gpu_get(&copier->gpus, own->memory, &gpu) && gpu->kernel)
+	    !gpupipe_copier_gpu(copier, own->memory, &gpu) && gpu->kernel)
 		span.mapped_in = &gpu->context;
 	side = gpupipe_view_side(other->view, other->position, span.mapped_in);
 	return copy_run(&t, own->memory, 0, len);

@@ -33,6 +33,7 @@ struct gpupipe_view {
 	/* One of its bytes in the first of them. */
 	const char *device_byte;
 	bool has_host;
+	bool several_gpus;
 	/* All of it is in one context, so one kernel can reach it. */
 	bool uniform;
 	/* The provider has had a message for it. */
@@ -86,17 +87,13 @@ static inline char *gpupipe_view_address_of(const struct gpupipe_view *view,
 }
 
 /*
- * Whether an allocation's default stream may be another than that of the one
- * before it.
+ * Calls a function for each of its GPUs, with an allocation and a byte there.
+ * Gives the first error, or else whether any call gave 1.
  */
-static inline bool gpupipe_view_changes_gpu(const struct gpupipe_view *view,
-					    size_t index)
-{
-	const struct gpupipe_memory *memory = &view->allocations[index];
-
-	return memory[0].context != memory[-1].context ||
-	       memory[0].device != memory[-1].device;
-}
+typedef int gpupipe_view_gpu_fn(const struct gpupipe_memory *memory,
+				const void *byte, const void *arg);
+int gpupipe_view_each_gpu(const struct gpupipe_view *view,
+			  gpupipe_view_gpu_fn *call, const void *arg);
 
 /* A byte of the layout that is on a device, or NULL. It checks no bounds. */
 const void *gpupipe_layout_find_device(const struct gpupipe_layout *layout,
