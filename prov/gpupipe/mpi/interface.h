@@ -26,6 +26,8 @@ enum gpupipe_mpi_family {
 enum gpupipe_mpi_traffic {
 	GPUPIPE_TRAFFIC_MESSAGES = 1 << 0,
 	GPUPIPE_TRAFFIC_WINDOWS = 1 << 1,
+	/* MPICH has a long partitioned message read by RMA. */
+	GPUPIPE_TRAFFIC_PARTITIONS = 1 << 2,
 };
 
 /* The MPI of this process. It changes only while that MPI initialises. */

@@ -12,7 +12,8 @@
 #define VERSION_MAX_LEN 8192
 #define OFF "0|no|off|false"
 
-#define ALL_TRAFFIC (GPUPIPE_TRAFFIC_MESSAGES | GPUPIPE_TRAFFIC_WINDOWS)
+#define RMA_TRAFFIC (GPUPIPE_TRAFFIC_WINDOWS | GPUPIPE_TRAFFIC_PARTITIONS)
+#define ALL_TRAFFIC (GPUPIPE_TRAFFIC_MESSAGES | RMA_TRAFFIC)
 
 /* We set the first two, of which MVAPICH reads the second. */
 static const char *const prefixes[] = {"MPIR_CVAR_", "MVP_", "MPICH_",
@@ -31,7 +32,8 @@ static const struct {
 	unsigned int traffic;
 } copiers[] = {
 	{"CH4_OFI_ENABLE_TAGGED", 0, 0, ALL_TRAFFIC},
-	{"CH4_OFI_ENABLE_RMA", 0, 0, GPUPIPE_TRAFFIC_WINDOWS},
+	{"CH4_OFI_ENABLE_RMA", 0, 0, RMA_TRAFFIC},
+	{"CH4_OFI_AM_LONG_FORCE_PIPELINE", 1, 1, GPUPIPE_TRAFFIC_PARTITIONS},
 	/* These bring its own rendezvous, which may pipeline through the host.
 	 */
 	{"CH4_OFI_EAGER_THRESHOLD", 0, INT32_MAX, ALL_TRAFFIC},

@@ -367,13 +367,18 @@ int gpupipe_bounce_renew(const struct gpupipe_bounce *bounce)
 	return gpupipe_layout_check(ret);
 }
 
-bool gpupipe_bounce_bypassed(const struct gpupipe_bounce *bounce)
+/* Whether the provider has put the message of a backed mapping in place. */
+static atomic_bool *filled(const struct gpupipe_bounce *bounce)
 {
-	if (!bounce->mapped || !bounce->written)
-		return bounce->mapped;
-	return atomic_exchange(
-		&gpupipe_provider_hooks()->find(bounce->mapped, 0)->filled,
-		false);
+	return &gpupipe_provider_hooks()->find(bounce->mapped, 0)->filled;
+}
+
+void gpupipe_bounce_reset(const struct gpupipe_bounce *bounce)
+{
+	if (bounce->mapped && bounce->written &&
+	    !atomic_exchange(filled(bounce), false))
+		madvise(bounce->mapped, bounce->pieces->view.layout.size,
+			MADV_DONTNEED);
 }
 
 /* The GPU copies straight to packed host memory, where that is fast. */
@@ -428,15 +433,8 @@ int gpupipe_bounce_load(const struct gpupipe_bounce *bounce, size_t from,
 int gpupipe_bounce_store(const struct gpupipe_bounce *bounce, size_t from,
 			 size_t len)
 {
-	int ret;
-
-	if (!bounce->written || !len)
+	if (!bounce->written || !len || (bounce->mapped && *filled(bounce)))
 		return 0;
-	ret = gpupipe_gpu_catch_up(bounce->on_device) ||
-	      move(bounce, from, len, false);
-	if (bounce->mapped)
-		madvise(bounce->mapped,
-			MIN(len, bounce->pieces->view.layout.size),
-			MADV_DONTNEED);
-	return -ret;
+	return -(gpupipe_gpu_catch_up(bounce->on_device) ||
+		 move(bounce, from, len, false));
 }

@@ -79,8 +79,8 @@ void gpupipe_bounce_cleanup(struct gpupipe_bounce *bounce);
 /* Before a persistent request starts, as its memory may have been made anew. */
 int gpupipe_bounce_renew(const struct gpupipe_bounce *bounce);
 
-/* Whether the provider has put a message in place. Ask once for each. */
-bool gpupipe_bounce_bypassed(const struct gpupipe_bounce *bounce);
+/* After each message: a backed mapping forgets it, and frees its pages. */
+void gpupipe_bounce_reset(const struct gpupipe_bounce *bounce);
 
 /* Fills up to len bytes from a position on, if the MPI will read it. */
 int gpupipe_bounce_load(const struct gpupipe_bounce *bounce, size_t from,

@@ -113,33 +113,38 @@ size_t gpupipe_bytes_received(const MPI_Status *status)
 	return bytes < 0 ? 0 : bytes;
 }
 
+static int store(const struct gpupipe_job *job, int error,
+		 const MPI_Status *status)
+{
+	const struct gpupipe_bounce *bounce = &job->bounce[GPUPIPE_RECV];
+	bool by_status = job->entry->form->by_status;
+
+	/* A bounce buffer that was loaded first holds nothing stale. */
+	if (!bounce->written ||
+	    (error && !bounce->read &&
+	     !(by_status && gpupipe_error_class(error) == MPI_ERR_TRUNCATE)))
+		return 0;
+	if (job->partitions)
+		return gpupipe_partition_store_rest(job);
+	return gpupipe_bounce_store(bounce, 0,
+				    by_status ? gpupipe_bytes_received(status)
+					      : SIZE_MAX);
+}
+
 int gpupipe_job_settle(struct gpupipe_job *job, int error,
 		       const MPI_Status *status)
 {
-	const struct gpupipe_bounce *bounce = &job->bounce[GPUPIPE_RECV];
-	bool by_status = job->entry->form->by_status, in_place;
+	int ret;
 
 	if (!job->active)
 		return 0;
 	job->active = false;
-	in_place = gpupipe_bounce_bypassed(bounce);
-	if (job->failed) {
-		job->failed = false;
-		return gpupipe_fault(MPI_ERR_OTHER,
-				     "a send to this rank could not read its "
-				     "device buffer, or could not start");
-	}
-
-	/* A bounce buffer that was loaded first holds nothing stale. */
-	if (error && !bounce->read &&
-	    !(by_status && gpupipe_error_class(error) == MPI_ERR_TRUNCATE))
-		return 0;
-	if (in_place)
-		return 0;
-	if (job->partitions)
-		return gpupipe_partition_store_rest(job);
-	if (by_status && bounce->written)
-		return gpupipe_bounce_store(bounce, 0,
-					    gpupipe_bytes_received(status));
-	return gpupipe_bounce_store(bounce, 0, SIZE_MAX);
+	ret = job->failed
+		      ? gpupipe_fault(MPI_ERR_OTHER,
+				      "a send to this rank could not read its "
+				      "device buffer, or could not start")
+		      : store(job, error, status);
+	job->failed = false;
+	gpupipe_bounce_reset(&job->bounce[GPUPIPE_RECV]);
+	return ret;
 }

@@ -10,8 +10,9 @@
 #include "mpi/util/fault.h"
 #include "mpi/util/settings.h"
 
-/* MPICH copies partitions, and messages to the same rank, with the CPU. */
+/* MPICH's CPU copies short partitioned messages, and those to the same rank. */
 #define PASSES_EVERY_MESSAGE (gpupipe_mpi->family == GPUPIPE_MPI_OPEN_MPI)
+#define MPICH_EAGER_MAX (16 << 10)
 
 /* A message handle does not tell its source, so this holds for all of them. */
 static atomic_bool probed_self;
@@ -63,6 +64,14 @@ static bool window_passes(const struct gpupipe_call *call)
 	return rank != call->target;
 }
 
+static bool partitions_pass(const struct gpupipe_call *call,
+			    const struct gpupipe_access *access)
+{
+	return gpupipe_mpi->family == GPUPIPE_MPI_MPICH &&
+	       gpupipe_passes(GPUPIPE_TRAFFIC_PARTITIONS) &&
+	       gpupipe_call_bytes(call, access) > MPICH_EAGER_MAX;
+}
+
 static bool route_passes(const struct gpupipe_call *call,
 			 const struct gpupipe_access *access)
 {
@@ -73,7 +82,7 @@ static bool route_passes(const struct gpupipe_call *call,
 	switch (call->entry->form->scope) {
 	case GPUPIPE_PAIR:
 		return PASSES_EVERY_MESSAGE ||
-		       (!call->partitions &&
+		       ((!call->partitions || partitions_pass(call, access)) &&
 			!may_meet_self(call, access->slot));
 	case GPUPIPE_WINDOW:
 		return window_passes(call);
@@ -116,8 +125,12 @@ bool gpupipe_pass_as_view(const struct gpupipe_call *call,
 	if (access->shape == GPUPIPE_VECTOR ||
 	    !form->use[access->slot].passes || !gpupipe_provider_views())
 		return false;
+	/* The sender's MPICH decides whether partitions are read or copied. */
 	if (route_passes(call, access))
-		*flags = 0;
+		*flags = call->partitions && access->written &&
+					 !PASSES_EVERY_MESSAGE
+				 ? GPUPIPE_VIEW_BACKED
+				 : 0;
 	else if (form->by_status && access->written &&
 		 (call->message || operand->peer == MPI_ANY_SOURCE))
 		*flags = GPUPIPE_VIEW_BACKED;

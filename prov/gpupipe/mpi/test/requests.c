@@ -246,10 +246,10 @@ static void persistent(void)
 #define PARTS 5
 
 /* Each part is written after the start, and one is altered on arrival. */
-static void partitioned_round(int *send, int *recv, MPI_Request *requests,
-			      int round)
+static void partitioned_round(int *send, int *recv, size_t len,
+			      MPI_Request *requests, int round)
 {
-	const size_t part = LEN / sizeof(*send) / PARTS;
+	const size_t part = len / sizeof(*send) / PARTS;
 
 	MUST(MPI_Startall(2, requests));
 	for (int i = 0; i < PARTS; i++)
@@ -260,10 +260,10 @@ static void partitioned_round(int *send, int *recv, MPI_Request *requests,
 
 	for (int arrived = 0; !arrived; sched_yield())
 		MUST(MPI_Parrived(requests[0], round, &arrived));
-	note_bytes(recv + round * part, LEN / PARTS);
+	note_bytes(recv + round * part, len / PARTS);
 	store(recv + round * part, "mine", 4);
 	MUST(MPI_Waitall(2, requests, MPI_STATUSES_IGNORE));
-	note_bytes(recv, LEN);
+	note_bytes(recv, len);
 }
 
 static void partitioned(void)
@@ -284,13 +284,47 @@ static void partitioned(void)
 	MUST(MPI_Psend_init(send, PARTS, ROWS / PARTS, type, world.right, 0,
 			    world.comm, MPI_INFO_NULL, &requests[1]));
 	for (int round = 0; round < PARTS; round++)
-		partitioned_round(send, recv, requests, round);
+		partitioned_round(send, recv, LEN, requests, round);
 	MUST(MPI_Request_free(&requests[0]));
 	MUST(MPI_Request_free(&requests[1]));
 #ifdef OPEN_MPI
 	EXPECT(!world.all_on_device || !world.passthrough ||
 	       (counted("mapped_calls") == 2 && !counted("staged_calls")));
 #endif
+}
+
+/* MPICH copies up to 16 KiB itself, and has the provider read the rest. */
+static void long_partitions(int ints, bool gaps)
+{
+	const size_t len = (size_t) ints * PARTS * (1 + gaps) * sizeof(int);
+	int *send = buffer(len), *recv = buffer(len);
+	MPI_Request requests[2];
+	MPI_Datatype type;
+
+	MPI_Type_create_resized(MPI_INT, 0, (1 + gaps) * sizeof(int), &type);
+	MUST(MPI_Type_commit(&type));
+	MUST(MPI_Precv_init(recv, PARTS, ints, type, world.left, 0, world.comm,
+			    MPI_INFO_NULL, &requests[0]));
+	MUST(MPI_Psend_init(send, PARTS, ints, type, world.right, 0, world.comm,
+			    MPI_INFO_NULL, &requests[1]));
+	for (int round = 0; round < 2; round++)
+		partitioned_round(send, recv, len, requests, round);
+	MUST(MPI_Request_free(&requests[0]));
+	MUST(MPI_Request_free(&requests[1]));
+	MPI_Type_free(&type);
+}
+
+static void partitioned_long(void)
+{
+	if (!dlsym(RTLD_DEFAULT, "MPI_Psend_init"))
+		return;
+	long_partitions(4096 / PARTS + 1, false);
+#ifndef OPEN_MPI
+	long_partitions(4096 / PARTS + 1, true);
+#endif
+	EXPECT(!world.passthrough || world.size == 1 ||
+	       !counted("staged_bytes"));
+	long_partitions(4096 / PARTS, false);
 }
 
 /* What a truncated receive holds is undefined; its gaps and guards are not. */
@@ -437,6 +471,7 @@ const struct scenario request_scenarios[] = {
 	{.name = "freed receive, in order", .run = freed_receive_in_order},
 	{.name = "persistent requests", .run = persistent},
 	{.name = "MPI 4: partitioned", .run = partitioned},
+	{.name = "MPI 4: long partitions", .run = partitioned_long},
 	{.name = "truncated", .run = truncated},
 	{.name = "from self", .run = from_self},
 	{.name = "attached space", .run = attached_space},
