@@ -45,6 +45,8 @@ struct gpupipe_mpi {
 	bool steered;
 	/* We made it take each rank for a node of its own. */
 	bool hides_nodes;
+	/* The program has started a session, which has its own thread level. */
+	bool has_sessions;
 	/* Counts the starts that found no session open, nor the world. */
 	_Atomic unsigned int life;
 };

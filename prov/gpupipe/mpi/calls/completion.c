@@ -10,6 +10,7 @@
 #include "mpi/stage/partition.h"
 #include "mpi/stage/pass.h"
 #include "mpi/stage/pending.h"
+#include "mpi/stage/self.h"
 #include "mpi/util/fault.h"
 
 #define FEW 16
@@ -30,7 +31,7 @@ struct completion {
 };
 
 static int settle(const struct completion *c, struct gpupipe_job *job,
-		  int error, const MPI_Status *status)
+		  int error, MPI_Status *status)
 {
 	gpupipe_deferred_await(job);
 	job->reported = !c->peeks;
@@ -391,6 +392,7 @@ INTERCEPT(MPI_Startall, int count, MPI_Request *requests)
 INTERCEPT(MPI_Cancel, MPI_Request *request)
 {
 	gpupipe_deferred_start(true);
+	gpupipe_self_stop();
 	return REAL(Cancel)(request);
 }
 

@@ -7,6 +7,7 @@
 #include "mpi/stage/partition.h"
 #include "mpi/stage/pass.h"
 #include "mpi/stage/pending.h"
+#include "mpi/stage/self.h"
 #include "mpi/util/fault.h"
 #include "mpi/util/settings.h"
 #include "mpi/window/access.h"
@@ -75,6 +76,36 @@ static int replace_buffer(struct gpupipe_call *call,
 		       : ret;
 }
 
+/*
+ * Gives a send to this rank its receiver, if both are on a device. The receive
+ * must have room, and a status in which we can put the length.
+ */
+static int find_receiver(struct gpupipe_call *call, struct findings *found,
+			 struct gpupipe_job *job)
+{
+	const struct gpupipe_access *access = &found->access[GPUPIPE_SEND];
+	const void *on_device = found->unsafe[GPUPIPE_SEND];
+	size_t room;
+	struct gpupipe_job *receiver = gpupipe_self_post(
+		call,
+		found->unsafe[GPUPIPE_RECV] && call->entry->form->by_status
+			? job
+			: NULL);
+
+	if (!receiver || !on_device)
+		return 0;
+	room = receiver == job
+		       ? gpupipe_call_bytes(call, &found->access[GPUPIPE_RECV])
+		       : receiver->bounce[GPUPIPE_RECV]
+				 .pieces->view.layout.size;
+	if (gpupipe_call_bytes(call, access) > room)
+		return 0;
+	job->receiver = receiver;
+	found->unsafe[GPUPIPE_SEND] = NULL;
+	return gpupipe_bounce_withhold(&job->bounce[GPUPIPE_SEND], call, access,
+				       on_device);
+}
+
 static int make_safe(struct gpupipe_call *call, const struct findings *found,
 		     struct gpupipe_job *job)
 {
@@ -108,6 +139,16 @@ static int run_packing(struct gpupipe_call *call, struct gpupipe_job *job)
 	return error;
 }
 
+static int invoke(const struct gpupipe_call *call,
+		  const struct gpupipe_job *job)
+{
+	int error = call->entry->invoke(call);
+
+	if (!error)
+		gpupipe_job_await_receiver(job);
+	return error;
+}
+
 static int run_blocking(struct gpupipe_call *call, struct gpupipe_job *job)
 {
 	const struct gpupipe_form *form = call->entry->form;
@@ -119,7 +160,7 @@ static int run_blocking(struct gpupipe_call *call, struct gpupipe_job *job)
 
 	if (form->by_status && call->status == MPI_STATUS_IGNORE)
 		call->status = &status;
-	error = call->entry->invoke(call);
+	error = invoke(call, job);
 	gpupipe_deferred_await(job);
 	if (gpupipe_job_settle(job, error, call->status) && !error)
 		error = gpupipe_call_raise(call);
@@ -132,7 +173,7 @@ static int run(struct gpupipe_call *call, struct gpupipe_job *job)
 {
 	enum gpupipe_timing timing = call->entry->timing;
 	int error = timing == GPUPIPE_BLOCKING ? run_blocking(call, job)
-					       : call->entry->invoke(call);
+					       : invoke(call, job);
 
 	if (error || timing == GPUPIPE_BLOCKING) {
 		gpupipe_job_close(job);
@@ -197,15 +238,19 @@ static int stage(struct gpupipe_call *call)
 		gpupipe_deferred_start(true);
 	if (gpupipe_gpu_catch_up(found.follows))
 		return gpupipe_call_raise(call);
-	if (!unsafe && !deferrable && !call->scratch)
+	if (!unsafe && !deferrable && !call->scratch) {
+		gpupipe_self_post(call, NULL);
 		return entry->invoke(call);
+	}
 
 	if (!gpupipe_mpi_settings_check())
 		job = gpupipe_job_open(call);
 	if (!job)
 		return gpupipe_call_raise(call);
 	job->to_self = to_self;
-	ret = make_safe(call, &found, job) ? -1 : load(call, job, deferrable);
+	ret = find_receiver(call, &found, job) || make_safe(call, &found, job)
+		      ? -1
+		      : load(call, job, deferrable);
 	if (ret >= 0)
 		return ret ? run_deferred(call, job) : run(call, job);
 	gpupipe_job_close(job);
@@ -241,5 +286,7 @@ int gpupipe_dispatch(struct gpupipe_call *call)
 	int error = dispatch(call);
 
 	gpupipe_pass_end(views);
+	if (error && call->entry->form->scope == GPUPIPE_PAIR)
+		gpupipe_self_give_up(call->comm);
 	return error;
 }

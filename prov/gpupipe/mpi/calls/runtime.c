@@ -7,6 +7,7 @@
 #include "mpi/stage/defer.h"
 #include "mpi/stage/orphan.h"
 #include "mpi/stage/pass.h"
+#include "mpi/stage/self.h"
 #include "mpi/stream/enqueue.h"
 #include "mpi/util/fault.h"
 #include "mpi/util/settings.h"
@@ -26,6 +27,12 @@ INTERCEPT(MPI_Probe, int source, int tag, MPI_Comm comm, MPI_Status *status)
 	return REAL(Probe)(source, tag, comm, status);
 }
 
+static void note_match(MPI_Comm comm, const MPI_Status *status)
+{
+	if (gpupipe_pass_note_probe(comm, status->MPI_SOURCE))
+		gpupipe_self_give_up(comm);
+}
+
 INTERCEPT(MPI_Improbe, int source, int tag, MPI_Comm comm, int *flag,
 	  MPI_Message *message, MPI_Status *status)
 {
@@ -37,7 +44,7 @@ INTERCEPT(MPI_Improbe, int source, int tag, MPI_Comm comm, int *flag,
 	gpupipe_deferred_start(false);
 	error = REAL(Improbe)(source, tag, comm, flag, message, status);
 	if (!error && *flag)
-		gpupipe_pass_note_probe(comm, status->MPI_SOURCE);
+		note_match(comm, status);
 	return error;
 }
 
@@ -52,7 +59,7 @@ INTERCEPT(MPI_Mprobe, int source, int tag, MPI_Comm comm, MPI_Message *message,
 	gpupipe_deferred_start(true);
 	error = REAL(Mprobe)(source, tag, comm, message, status);
 	if (!error)
-		gpupipe_pass_note_probe(comm, status->MPI_SOURCE);
+		note_match(comm, status);
 	return error;
 }
 

@@ -9,6 +9,7 @@
 #define GPUPIPE_MPI_TABLE_H
 
 #include "mpi/stage/device.h"
+#include "mpi/stage/self.h"
 #include "mpi/calls/dispatch.h"
 
 /* clang-format off */
@@ -113,8 +114,11 @@
 			#symbol, &(form), GPUPIPE_##timing, large, \
 			invoke_##symbol}; \
 		if (!gpupipe_form_is_shared(&(form)) && \
-		    !gpupipe_gpu_in_use()) \
+		    !gpupipe_gpu_in_use()) { \
+			if (gpupipe_form_is_message(&(form))) \
+				gpupipe_self_stop(); \
 			return REAL_SYMBOL(symbol)(__VA_ARGS__); \
+		} \
 		return gpupipe_dispatch(&CALL_OF(__VA_ARGS__)); \
 	}
 

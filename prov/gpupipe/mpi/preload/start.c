@@ -175,6 +175,7 @@ static int session_init(uintptr_t info, uintptr_t errhandler, void *session)
 	int error;
 
 	enter_start();
+	rank->mpi.has_sessions = true;
 	error = ORIGINAL("PMPI_Session_init", session_init)(info, errhandler,
 							    session);
 	open_sessions += !error;

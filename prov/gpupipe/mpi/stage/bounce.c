@@ -299,6 +299,19 @@ int gpupipe_bounce_init(struct gpupipe_bounce *bounce,
 	       place(bounce, call, access);
 }
 
+int gpupipe_bounce_withhold(struct gpupipe_bounce *bounce,
+			    struct gpupipe_call *call,
+			    const struct gpupipe_access *access,
+			    const void *on_device)
+{
+	struct gpupipe_operand *operand = &call->operand[access->slot];
+	int ret = find_pieces(bounce, call, access, on_device);
+
+	operand->addr = NULL;
+	operand->count = 0;
+	return ret;
+}
+
 static unsigned int view_flags(const struct gpupipe_type *type,
 			       const struct gpupipe_layout *layout,
 			       unsigned int flags)
@@ -428,6 +441,17 @@ int gpupipe_bounce_load(const struct gpupipe_bounce *bounce, size_t from,
 			size_t len)
 {
 	return bounce->read ? move(bounce, from, len, true) : 0;
+}
+
+/* The sender has caught up with its GPU, and did so after the receive's post.
+ */
+int gpupipe_bounce_forward(const struct gpupipe_bounce *from,
+			   const struct gpupipe_bounce *to)
+{
+	return (to->gpu != from->gpu && gpupipe_gpu_catch_up(to->on_device)) ||
+	       gpupipe_view_catch_up(&from->pieces->view) ||
+	       gpupipe_view_catch_up(&to->pieces->view) ||
+	       gpupipe_device_copy_view(&to->pieces->view, &from->pieces->view);
 }
 
 int gpupipe_bounce_store(const struct gpupipe_bounce *bounce, size_t from,

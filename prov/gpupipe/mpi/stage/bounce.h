@@ -62,6 +62,12 @@ int gpupipe_bounce_init(struct gpupipe_bounce *bounce,
 			const struct gpupipe_access *access,
 			const void *on_device);
 
+/* For a send that gpupipe_bounce_forward() will copy. The MPI gets no bytes. */
+int gpupipe_bounce_withhold(struct gpupipe_bounce *bounce,
+			    struct gpupipe_call *call,
+			    const struct gpupipe_access *access,
+			    const void *on_device);
+
 /* It stands for GPUPIPE_VIEW_FOLLOWS, if the buffer has gaps. */
 #define GPUPIPE_BOUNCE_GAPS_FOLLOW (1U << 31)
 
@@ -85,6 +91,10 @@ void gpupipe_bounce_reset(const struct gpupipe_bounce *bounce);
 /* Fills up to len bytes from a position on, if the MPI will read it. */
 int gpupipe_bounce_load(const struct gpupipe_bounce *bounce, size_t from,
 			size_t len);
+
+/* Copies all of one's buffer to another's. Each is a single block. */
+int gpupipe_bounce_forward(const struct gpupipe_bounce *from,
+			   const struct gpupipe_bounce *to);
 
 /* Writes them back behind the default stream, if the MPI has written it. */
 int gpupipe_bounce_store(const struct gpupipe_bounce *bounce, size_t from,

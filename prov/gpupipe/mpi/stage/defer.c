@@ -52,7 +52,10 @@ static bool start_due(void)
 		LL_DELETE(queue, job);
 		job->failed = gpupipe_job_load(job, false);
 		job->active = true;
-		job->failed |= REAL(Start)(&request) != MPI_SUCCESS;
+		if (REAL(Start)(&request))
+			job->failed = true;
+		else
+			gpupipe_job_await_receiver(job);
 		queued--;
 	}
 	return queue;

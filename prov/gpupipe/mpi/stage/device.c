@@ -208,29 +208,38 @@ void gpupipe_device_add(struct gpupipe_gpu *gpu, struct gpupipe_copy *copy,
 	pthread_mutex_unlock(&lock);
 }
 
+/* Gives its first GPU, or NULL. */
+static int prepare_view(const struct gpupipe_view *view,
+			struct gpupipe_gpu **gpu)
+{
+	int ret = gpupipe_view_sync_memops(view, copier);
+
+	*gpu = NULL;
+	if (!ret && view->allocation_count)
+		ret = gpupipe_gpu_get(&copier->gpus, view->allocations, gpu);
+	if (*gpu && !(*gpu)->kernel_tried && !gpupipe_view_plain(view)) {
+		gpupipe_copier_need_kernel(copier, *gpu);
+		gpupipe_copier_load_kernels(copier);
+	}
+	return ret;
+}
+
 static int add_view(const struct gpupipe_view *view, size_t position,
 		    struct gpupipe_copy *copy, const struct gpupipe_span *span,
 		    bool into_span)
 {
-	bool plain = gpupipe_view_plain(view);
-	struct gpupipe_gpu *gpu = NULL;
-	int ret = gpupipe_view_sync_memops(view, copier);
+	struct gpupipe_gpu *gpu;
+	int ret = prepare_view(view, &gpu);
 
-	if (!ret && view->allocation_count)
-		ret = gpupipe_gpu_get(&copier->gpus, view->allocations, &gpu);
 	if (ret)
 		return ret;
-	if (gpu && plain) {
+	if (gpu && gpupipe_view_plain(view))
 		gpupipe_copier_add(copier, gpu, copy,
 				   gpupipe_view_base(view) + position, span,
 				   into_span);
-		return 0;
-	}
-	if (gpu && !gpu->kernel_tried) {
-		gpupipe_copier_need_kernel(copier, gpu);
-		gpupipe_copier_load_kernels(copier);
-	}
-	gpupipe_view_copy(view, position, span, into_span, copier, copy);
+	else
+		gpupipe_view_copy(view, position, span, into_span, copier,
+				  copy);
 	return 0;
 }
 
@@ -346,6 +355,18 @@ int gpupipe_device_wait(struct gpupipe_copy *copy)
 			sched_yield();
 	}
 	return gpupipe_device_check(copy->err);
+}
+
+int gpupipe_device_copy_view(const struct gpupipe_view *to,
+			     const struct gpupipe_view *from)
+{
+	struct gpupipe_copy copy = {0};
+	struct gpupipe_gpu *gpu;
+
+	copy.err = LOCKED(prepare_view(to, &gpu) ?: prepare_view(from, &gpu));
+	if (!copy.err)
+		gpupipe_device_move(to, 0, from, 0, from->layout.size, &copy);
+	return gpupipe_device_wait(&copy);
 }
 
 /* A GPU's reduction kernel. The queue is NULL if that failed to load. */

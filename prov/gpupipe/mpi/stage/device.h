@@ -78,6 +78,10 @@ void gpupipe_device_move(const struct gpupipe_view *to, uint64_t to_position,
 			 struct gpupipe_copy *copy);
 void gpupipe_device_poll(void);
 
+/* The same for all of a view, and it waits. */
+int gpupipe_device_copy_view(const struct gpupipe_view *to,
+			     const struct gpupipe_view *from);
+
 /* Loads the reduction kernel, and returns whether that has worked. */
 bool gpupipe_device_can_reduce(struct gpupipe_gpu *gpu);
 

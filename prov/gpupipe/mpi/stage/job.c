@@ -77,6 +77,18 @@ const void *gpupipe_job_input(const struct gpupipe_job *job)
 	return bounce->read && !job->partitions ? bounce->on_device : NULL;
 }
 
+static int load(const struct gpupipe_job *job,
+		const struct gpupipe_bounce *bounce)
+{
+	if (!job->receiver || bounce != &job->bounce[GPUPIPE_SEND])
+		return gpupipe_bounce_load(bounce, 0, SIZE_MAX);
+	if (gpupipe_bounce_forward(bounce,
+				   &job->receiver->bounce[GPUPIPE_RECV]))
+		return -1;
+	job->receiver->copied = bounce->pieces->view.layout.size;
+	return 0;
+}
+
 int gpupipe_job_load(struct gpupipe_job *job, bool catch_up)
 {
 	for (int i = 0; i < job->partitions; i++)
@@ -86,11 +98,21 @@ int gpupipe_job_load(struct gpupipe_job *job, bool catch_up)
 
 		if ((catch_up && bounce->read &&
 		     gpupipe_gpu_catch_up(bounce->on_device)) ||
-		    gpupipe_bounce_load(bounce, 0, SIZE_MAX))
+		    load(job, bounce))
 			return -1;
 	}
 	job->active = true;
 	return 0;
+}
+
+/* Until then, cancelling a receive could give the empty message to another. */
+void gpupipe_job_await_receiver(const struct gpupipe_job *job)
+{
+	int done = !job->receiver || job->receiver == job;
+
+	while (!done && !REAL(Request_get_status)(job->receiver->request, &done,
+						  MPI_STATUS_IGNORE))
+		;
 }
 
 int gpupipe_error_class(int error)
@@ -120,7 +142,7 @@ static int store(const struct gpupipe_job *job, int error,
 	bool by_status = job->entry->form->by_status;
 
 	/* A bounce buffer that was loaded first holds nothing stale. */
-	if (!bounce->written ||
+	if (!bounce->written || job->copied ||
 	    (error && !bounce->read &&
 	     !(by_status && gpupipe_error_class(error) == MPI_ERR_TRUNCATE)))
 		return 0;
@@ -131,11 +153,13 @@ static int store(const struct gpupipe_job *job, int error,
 					      : SIZE_MAX);
 }
 
-int gpupipe_job_settle(struct gpupipe_job *job, int error,
-		       const MPI_Status *status)
+int gpupipe_job_settle(struct gpupipe_job *job, int error, MPI_Status *status)
 {
 	int ret;
 
+	if (job->copied)
+		REAL(Status_set_elements_x)
+	(status, MPI_BYTE, (MPI_Count) job->copied);
 	if (!job->active)
 		return 0;
 	job->active = false;

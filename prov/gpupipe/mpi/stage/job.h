@@ -22,6 +22,11 @@ struct gpupipe_job {
 	/* It was deferred, and could not be loaded or started. */
 	bool failed;
 
+	/* The receive that it copies to, without the MPI: see stage/self.h. */
+	struct gpupipe_job *receiver;
+	/* Of such a receive: the bytes that it has got. */
+	size_t copied;
+
 	MPI_Request request;
 	UT_hash_handle hh;
 
@@ -45,9 +50,11 @@ const void *gpupipe_job_input(const struct gpupipe_job *job);
 /* With catch_up, it first waits for the default stream. */
 int gpupipe_job_load(struct gpupipe_job *job, bool catch_up);
 
+/* Once the MPI has its send: waits for the match, if it has a receiver. */
+void gpupipe_job_await_receiver(const struct gpupipe_job *job);
+
 /* Writes back what arrived, given how the MPI's operation ended. */
-int gpupipe_job_settle(struct gpupipe_job *job, int error,
-		       const MPI_Status *status);
+int gpupipe_job_settle(struct gpupipe_job *job, int error, MPI_Status *status);
 
 size_t gpupipe_bytes_received(const MPI_Status *status);
 int gpupipe_error_class(int error);

@@ -76,8 +76,7 @@ int gpupipe_orphan_add(struct gpupipe_job *job)
 	return ret;
 }
 
-static void finish(struct list *list, int index, int error,
-		   const MPI_Status *status)
+static void finish(struct list *list, int index, int error, MPI_Status *status)
 {
 	/* A persistent request outlives its completion. */
 	if (list->requests[index] != MPI_REQUEST_NULL)

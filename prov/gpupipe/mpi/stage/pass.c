@@ -27,10 +27,12 @@ static bool is_self(MPI_Comm comm, int peer)
 	return peer == rank && !REAL(Comm_test_inter)(comm, &inter) && !inter;
 }
 
-void gpupipe_pass_note_probe(MPI_Comm comm, int source)
+bool gpupipe_pass_note_probe(MPI_Comm comm, int source)
 {
-	if (is_self(comm, source))
-		probed_self = true;
+	if (!is_self(comm, source))
+		return false;
+	probed_self = true;
+	return true;
 }
 
 static bool may_meet_self(const struct gpupipe_call *call,
@@ -103,6 +105,17 @@ bool gpupipe_sends_to_self(const struct gpupipe_call *call)
 
 	return (use[GPUPIPE_SEND].read || use[GPUPIPE_RECV].read) &&
 	       with_self(call, GPUPIPE_SEND);
+}
+
+bool gpupipe_receives_from_self(const struct gpupipe_call *call)
+{
+	return call->entry->form->use[GPUPIPE_RECV].written &&
+	       with_self(call, GPUPIPE_RECV);
+}
+
+bool gpupipe_pass_messages_to_self(void)
+{
+	return PASSES_EVERY_MESSAGE && gpupipe_passes(GPUPIPE_TRAFFIC_MESSAGES);
 }
 
 /* Partitions and messages to this rank follow the default stream, as views. */

@@ -16,8 +16,12 @@ bool gpupipe_pass_as_view(const struct gpupipe_call *call,
 			  const struct gpupipe_access *access,
 			  unsigned int *flags);
 
-/* Whether the call is a message to the rank that makes it. */
+/* Whether the call has a message to, or from, the rank that makes it. */
 bool gpupipe_sends_to_self(const struct gpupipe_call *call);
+bool gpupipe_receives_from_self(const struct gpupipe_call *call);
+
+/* Whether the MPI hands such messages to the provider. */
+bool gpupipe_pass_messages_to_self(void);
 
 /*
  * For a buffer that passes: one of its bytes on a device, if the call must
@@ -26,8 +30,8 @@ bool gpupipe_sends_to_self(const struct gpupipe_call *call);
 const void *gpupipe_pass_must_follow(const struct gpupipe_call *call,
 				     const struct gpupipe_access *access);
 
-/* Notes the source of a message that a probe has matched. */
-void gpupipe_pass_note_probe(MPI_Comm comm, int source);
+/* Notes the source of a message that a probe has matched. True if it is us. */
+bool gpupipe_pass_note_probe(MPI_Comm comm, int source);
 
 /*
  * These surround a call that may post mapped buffers, so that the provider asks

@@ -13,6 +13,7 @@
 #define ROWS 3000
 #define FIELD 1024
 #define FACES 16
+#define FEW 6
 
 static MPI_Datatype every_other_int(int count)
 {
@@ -324,7 +325,7 @@ static unsigned int *close_gate(void *data, size_t len)
 
 static void expect_sevens(const int *data, int count)
 {
-	int got[ROWS];
+	int got[2 * ROWS];
 
 	load(got, data, count * sizeof(int));
 	for (int i = 0; i < count; i++)
@@ -404,6 +405,12 @@ static void blocking_send_behind_gate(void)
 	pthread_join(thread, NULL);
 	expect_sevens(recv, 4);
 	MPI_Type_free(&type);
+}
+
+/* The receive is there first, so its sender copies to it: but not yet. */
+static void self_behind_gate(void)
+{
+	post_behind_gate(world.rank, world.rank, ROWS, false);
 }
 
 /* The first post finds the stream idle, which soon stops being true. */
@@ -525,7 +532,7 @@ static void *receive_last(void *recv)
  */
 static void partitions_behind_gate(int count, bool beside_receive)
 {
-	int *send = buffer(ROWS * 8), *recv = buffer(ROWS * 4);
+	int *send = buffer(ROWS * 8), *recv = buffer(ROWS * 8);
 	pthread_t opener, receiver;
 	MPI_Request requests[2];
 
@@ -564,6 +571,7 @@ static void partitions_follow(void)
 		return;
 	partitions_behind_gate(4, false);
 	partitions_behind_gate(ROWS, true);
+	partitions_behind_gate(2 * ROWS, false);
 }
 
 /* MPICH 5.0 garbles gaps in this call, so the blocking one is the reference. */
@@ -756,7 +764,92 @@ static void persistent_outlives_its_memory(void)
 	MPI_Type_free(&type);
 }
 
+/* The first half of the receives name the last half's tags. The rest take any.
+ */
+static void shuffle_to_self(MPI_Comm comm, int *const *ints, uint64_t seed,
+			    bool receives_first)
+{
+	MPI_Datatype type = every_other_int(FEW);
+	MPI_Request requests[2 * FEW];
+	MPI_Status statuses[2 * FEW];
+	int tags[FEW], sent = 0, posted = 0;
+
+	for (int i = 0; i < FEW; i++)
+		tags[i] = (int) (ft_random(&seed) % 3);
+	while (sent + posted < 2 * FEW) {
+		bool gaps = ft_random(&seed) % 2;
+		int count = 1 + (int) (ft_random(&seed) % FEW);
+
+		if (posted < FEW &&
+		    (receives_first || sent == FEW || ft_random(&seed) % 2)) {
+			MUST(MPI_Irecv(ints[posted], gaps ? 1 : FEW,
+				       gaps ? type : MPI_INT, world.rank,
+				       posted < FEW / 2 ? tags[FEW - 1 - posted]
+							: MPI_ANY_TAG,
+				       comm, &requests[posted]));
+			posted++;
+			continue;
+		}
+		MUST((count % 2 ? MPI_Isend : MPI_Issend)(
+			ints[FEW + sent], gaps ? 1 : count,
+			gaps ? type : MPI_INT, world.rank, tags[sent], comm,
+			&requests[FEW + sent]));
+		sent++;
+	}
+	MUST(MPI_Waitall(2 * FEW, requests, statuses));
+	for (int i = 0; i < FEW; i++) {
+		note_status(&statuses[i]);
+		note_bytes(ints[i], FEW * 8);
+	}
+	MPI_Type_free(&type);
+}
+
+/* An earlier receive from any source must get the first message. */
+static void self_behind_wildcard(MPI_Comm comm, int *const *ints)
+{
+	MPI_Request requests[2];
+	MPI_Status statuses[2];
+
+	for (int i = 0; i < 2; i++)
+		MUST(MPI_Irecv(ints[i], FEW, MPI_INT,
+			       i ? world.rank : MPI_ANY_SOURCE, 0, comm,
+			       &requests[i]));
+	for (int i = 0; i < 2; i++)
+		MUST(MPI_Send(ints[FEW + i], 2 + i, MPI_INT, world.rank, 0,
+			      comm));
+	MUST(MPI_Waitall(2, requests, statuses));
+	note_status(&statuses[0]);
+	note_status(&statuses[1]);
+}
+
+/* An MPI that copies these itself gets them empty, if it has one thread. */
+static void posts_to_self(void)
+{
+	int *ints[2 * FEW], level;
+	MPI_Status status;
+	MPI_Comm comm;
+
+	MUST(MPI_Comm_dup(world.comm, &comm));
+	for (int i = 0; i < 2 * FEW; i++)
+		ints[i] = buffer(FEW * 8);
+	shuffle_to_self(comm, ints, 4, true);
+	MUST(MPI_Sendrecv(ints[FEW], 3, MPI_INT, world.rank, 0, ints[0], FEW,
+			  MPI_INT, world.rank, 0, comm, &status));
+	note_status(&status);
+	MPI_Query_thread(&level);
+	EXPECT(level == MPI_THREAD_MULTIPLE || !world.all_on_device ||
+	       !counted("staged_bytes"));
+	for (uint64_t seed = 1; seed < 4; seed++)
+		shuffle_to_self(comm, ints, seed, false);
+	self_behind_wildcard(comm, ints);
+	MUST(MPI_Comm_free(&comm));
+}
+
 const struct scenario layout_scenarios[] = {
+	{.name = "posts to self", .run = posts_to_self},
+	{.name = "posts to self, behind the default stream",
+	 .run = self_behind_gate,
+	 .device_only = true},
 	{.name = "posts of a list load the kernel",
 	 .run = list_beside_pending_receive},
 	{.name = "posts in quick succession",

@@ -128,4 +128,7 @@ void gpupipe_once_in_life(atomic_uint *life, void (*make)(void));
 /* What MPI_Init has provided, or -1 in a program that has only sessions. */
 int gpupipe_thread_level(void);
 
+/* Whether no two threads may be in the MPI at once. A session may allow it. */
+bool gpupipe_calls_are_serial(void);
+
 #endif
