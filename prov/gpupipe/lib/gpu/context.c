@@ -47,6 +47,14 @@ bool gpupipe_context_current(void **handle, int *device)
 	       !gpupipe_cuda.cuCtxGetDevice(device);
 }
 
+inline bool gpupipe_context_is_current(const struct gpupipe_context *context)
+{
+	CUcontext current = NULL;
+
+	return !gpupipe_cuda.cuCtxGetCurrent(&current) &&
+	       current == context->handle;
+}
+
 /* compute-sanitizer reports every call that fails, so we avoid making one. */
 inline bool gpupipe_context_alive(const struct gpupipe_context *context)
 {
@@ -80,13 +88,11 @@ void gpupipe_thread_ignore_captures(void)
 int gpupipe_context_enter(const struct gpupipe_context *context,
 			  struct gpupipe_saved_context *saved)
 {
-	CUcontext current = NULL;
 	int ret;
 
 	if (!gpupipe_context_alive(context))
 		return -FI_ESHUTDOWN;
-	saved->pushed = gpupipe_cuda.cuCtxGetCurrent(&current) ||
-			current != context->handle;
+	saved->pushed = !gpupipe_context_is_current(context);
 	if (saved->pushed) {
 		ret = GPUPIPE_CUDA(cuCtxPushCurrent, context->handle);
 		if (ret)

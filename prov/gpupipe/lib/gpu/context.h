@@ -28,6 +28,8 @@ void gpupipe_context_init(struct gpupipe_context *context, void *handle,
 /* The calling thread's context and its device. False if it has none. */
 bool gpupipe_context_current(void **handle, int *device);
 
+bool gpupipe_context_is_current(const struct gpupipe_context *context);
+
 /* False after a reset or destruction, which frees its streams and pins too. */
 bool gpupipe_context_alive(const struct gpupipe_context *context);
 

@@ -13,6 +13,8 @@
 #define TIME_LIMIT (3 * GPUPIPE_SEC)
 /* Recording blocks once about 1,000 operations are queued in a stream. */
 #define EVENTS_MAX 256
+/* So lazy posts ask before they come near that. */
+#define UNASKED_MAX (EVENTS_MAX / 2)
 
 struct gpupipe_fence {
 	struct gpupipe_list link;
@@ -22,8 +24,8 @@ struct gpupipe_fence {
 	CUevent event;
 	/* If the event could not be recorded at once, polling tries again. */
 	bool recorded;
-	/* If not NULL, a marker that reads this stands in for the event. */
-	const void *follows;
+	/* A marker stands in for the event. */
+	bool follows;
 	struct gpupipe_marker *marker;
 	uint64_t deadline;
 	struct gpupipe_list pieces;
@@ -52,8 +54,8 @@ static void record(struct gpupipe_fence *fence)
 	if (gpupipe_streams_busy())
 		return;
 	if (fence->follows)
-		fence->recorded = !gpupipe_marker_set(
-			fence->gpu->markers, fence->follows, &fence->marker);
+		fence->recorded = !gpupipe_marker_record(fence->gpu->markers,
+							 &fence->marker);
 	else if (gpupipe_default_stream_usable())
 		fence->recorded =
 			!gpupipe_event_record(&fence->event, CU_STREAM_LEGACY);
@@ -61,13 +63,6 @@ static void record(struct gpupipe_fence *fence)
 
 static bool reached(struct gpupipe_fence *fence)
 {
-	if (fence->recorded && fence->follows) {
-		if (fence->marker &&
-		    gpupipe_marker_test(fence->gpu->markers, fence->marker) !=
-			    -FI_EAGAIN)
-			fence->marker = NULL;
-		return !fence->marker;
-	}
 	if (fence->recorded) {
 		CUresult result = gpupipe_cuda.cuEventQuery(fence->event);
 
@@ -82,8 +77,15 @@ static bool reached(struct gpupipe_fence *fence)
 
 static bool has_passed(struct gpupipe_fence *fence)
 {
-	int ret = GPUPIPE_IN_CONTEXT(&fence->gpu->context, reached(fence));
+	int ret;
 
+	if (fence->marker) {
+		if (gpupipe_marker_test(fence->gpu->markers, fence->marker) !=
+		    -FI_EAGAIN)
+			fence->marker = NULL;
+		return !fence->marker;
+	}
+	ret = GPUPIPE_IN_CONTEXT(&fence->gpu->context, reached(fence));
 	return ret > 0 || ret == -FI_ESHUTDOWN;
 }
 
@@ -153,13 +155,17 @@ void gpupipe_fences_poll(struct gpupipe_fences *fences,
 	}
 }
 
-struct gpupipe_fence *gpupipe_fences_find(struct gpupipe_fences *fences,
-					  const void *base, size_t len)
+/* Progress polls only while pieces are held, so some may be stale. */
+static void lift_stale(struct gpupipe_fences *fences)
 {
-	/* Progress polls only while pieces are held, so some may be stale. */
 	while (fences->count && gpupipe_list_empty(&oldest(fences)->pieces) &&
 	       lift(fences))
 		;
+}
+
+static struct gpupipe_fence *overlap(struct gpupipe_fences *fences,
+				     const void *base, size_t len)
+{
 	for (struct gpupipe_list *at = fences->pending.prev;
 	     at != &fences->pending; at = at->prev) {
 		struct gpupipe_fence *fence =
@@ -172,6 +178,15 @@ struct gpupipe_fence *gpupipe_fences_find(struct gpupipe_fences *fences,
 	return NULL;
 }
 
+struct gpupipe_fence *gpupipe_fences_find(struct gpupipe_fences *fences,
+					  const void *base, size_t len)
+{
+	if (!overlap(fences, base, len))
+		return NULL;
+	lift_stale(fences);
+	return overlap(fences, base, len);
+}
+
 void gpupipe_fences_hold(struct gpupipe_fences *fences,
 			 struct gpupipe_fence *fence,
 			 struct gpupipe_piece *piece)
@@ -181,7 +196,7 @@ void gpupipe_fences_hold(struct gpupipe_fences *fences,
 }
 
 static int append(struct gpupipe_fences *fences, struct gpupipe_gpu *gpu,
-		  const void *base, size_t len, const void *follows)
+		  const void *base, size_t len, bool follows)
 {
 	struct gpupipe_fence *fence;
 
@@ -202,6 +217,8 @@ static int append(struct gpupipe_fences *fences, struct gpupipe_gpu *gpu,
 	};
 	gpupipe_list_init(&fence->pieces);
 	gpupipe_list_append(&fences->pending, &fence->link);
+	fences->only_gpu =
+		!fences->count || fences->only_gpu == gpu ? gpu : NULL;
 	if (++fences->count <= EVENTS_MAX)
 		record(fence);
 	return 0;
@@ -219,30 +236,50 @@ static int add(struct gpupipe_fences *fences, struct gpupipe_gpu *gpu,
 		return 0;
 
 	/* A post that is retried must not add a fence each time. */
-	fence = gpupipe_fences_find(fences, base, len);
+	lift_stale(fences);
+	fence = overlap(fences, base, len);
 	if (fence && !fence->recorded && fence->gpu == gpu &&
 	    fence->base == base && fence->len == len)
 		return 0;
-	return append(fences, gpu, base, len, NULL);
+	return append(fences, gpu, base, len, false);
 }
 
 static int follow(struct gpupipe_fences *fences, struct gpupipe_gpu *gpu,
-		  const void *base, size_t len, const void *ptr)
+		  const void *base, size_t len)
 {
 	if (!gpu->markers && !(gpu->markers = calloc(1, sizeof(*gpu->markers))))
 		return -FI_ENOMEM;
 	gpu->markers->gpu = gpu;
-	return append(fences, gpu, base, len, ptr) ?: 1;
+	return append(fences, gpu, base, len, true) ?: 1;
+}
+
+/*
+ * A fence that is not needed must cost no wait: it has to be recorded now, and
+ * must not stand behind another GPU's.
+ */
+static bool may_ask_later(struct gpupipe_fences *fences,
+			  const struct gpupipe_gpu *gpu)
+{
+	if (fences->count >= UNASKED_MAX)
+		lift_stale(fences);
+	return gpupipe_posts_are_lazy() && !gpupipe_streams_busy() &&
+	       (!fences->count ||
+		(fences->only_gpu == gpu && fences->count < UNASKED_MAX));
 }
 
 int gpupipe_fences_follow(struct gpupipe_fences *fences,
-			  struct gpupipe_gpu *gpu, const void *base, size_t len,
-			  const void *ptr)
+			  struct gpupipe_gpu *gpu, const void *base, size_t len)
 {
-	if (gpupipe_post_may_proceed(gpu))
+	bool later = may_ask_later(fences, gpu);
+
+	/* Recording an event that exists spoils no capture. */
+	if (later && gpu->markers && gpu->markers->spare &&
+	    gpupipe_context_is_current(&gpu->context))
+		return follow(fences, gpu, base, len);
+	if (!later && gpupipe_post_may_proceed(gpu))
 		return 0;
 	return GPUPIPE_IN_CONTEXT(&gpu->context,
-				  follow(fences, gpu, base, len, ptr));
+				  follow(fences, gpu, base, len));
 }
 
 int gpupipe_fences_add(struct gpupipe_fences *fences, struct gpupipe_gpu *gpu,

@@ -21,6 +21,8 @@ struct gpupipe_fences {
 	/* Oldest first, which is the order in which they are lifted. */
 	struct gpupipe_list pending;
 	unsigned int count;
+	/* The GPU of all of them, or NULL. */
+	const struct gpupipe_gpu *only_gpu;
 	/* Pieces that wait behind them. It may be read without the lock. */
 	atomic_uint held;
 	/* Some context still needs the flag. */
@@ -34,11 +36,11 @@ int gpupipe_fences_add(struct gpupipe_fences *fences, struct gpupipe_gpu *gpu,
 
 /*
  * Adds a fence without a time limit, if the default stream is busy with any
- * work. ptr is memory of that GPU. Returns 1 if it has added one.
+ * work or the post is lazy. Returns 1 if it has added one.
  */
 int gpupipe_fences_follow(struct gpupipe_fences *fences,
-			  struct gpupipe_gpu *gpu, const void *base, size_t len,
-			  const void *ptr);
+			  struct gpupipe_gpu *gpu, const void *base,
+			  size_t len);
 
 /* The newest fence that overlaps a range, or NULL. */
 struct gpupipe_fence *gpupipe_fences_find(struct gpupipe_fences *fences,

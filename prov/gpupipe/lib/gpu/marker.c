@@ -9,11 +9,13 @@
 static _Thread_local struct {
 	const void *idle_in;
 	unsigned int depth;
+	bool lazy;
 } posts;
 
 struct gpupipe_marker {
 	struct gpupipe_marker *next;
 	CUevent event;
+	uint64_t number;
 };
 
 void gpupipe_marker_put(struct gpupipe_markers *markers,
@@ -24,68 +26,72 @@ void gpupipe_marker_put(struct gpupipe_markers *markers,
 }
 
 /*
- * A copy on a blocking stream waits for the default stream alone. An event on
- * the default stream itself would wait for every blocking stream.
+ * An event on a blocking stream waits for the default stream alone. On the
+ * default stream itself, it would make the blocking streams wait for each
+ * other.
  */
-static int record(struct gpupipe_markers *markers, const void *ptr,
-		  struct gpupipe_marker *marker)
-{
-	int ret = 0;
-
-	if (!markers->pinned)
-		ret = GPUPIPE_CUDA(cuMemHostAlloc, &markers->pinned, 1, 0);
-	if (!ret && !markers->stream)
-		ret = GPUPIPE_CUDA(cuStreamCreate,
-				   (CUstream *) &markers->stream,
-				   CU_STREAM_DEFAULT);
-	if (!ret)
-		ret = GPUPIPE_CUDA(cuMemcpyDtoHAsync, markers->pinned,
-				   (CUdeviceptr) ptr, 1, markers->stream);
-	return ret ? ret
-		   : gpupipe_event_record(&marker->event, markers->stream);
-}
-
-static int set_unless_idle(struct gpupipe_markers *markers, const void *ptr,
-			   struct gpupipe_marker **set)
+int gpupipe_marker_record(struct gpupipe_markers *markers,
+			  struct gpupipe_marker **set)
 {
 	struct gpupipe_marker *marker = markers->spare;
-	int ret;
+	int ret = 0;
 
-	if (gpupipe_default_stream_idle())
-		return 0;
 	if (marker)
 		markers->spare = marker->next;
 	else if (!(marker = calloc(1, sizeof(*marker))))
 		return -FI_ENOMEM;
-	ret = record(markers, ptr, marker);
-	if (ret)
+	if (!markers->stream)
+		ret = GPUPIPE_CUDA(cuStreamCreate,
+				   (CUstream *) &markers->stream,
+				   CU_STREAM_DEFAULT);
+	if (ret ||
+	    (ret = gpupipe_event_record(&marker->event, markers->stream))) {
 		gpupipe_marker_put(markers, marker);
-	else
-		*set = marker;
-	return ret;
+		markers->unasked = NULL;
+		return ret;
+	}
+	marker->number = ++markers->recorded;
+	markers->unasked = *set = marker;
+	return 0;
 }
 
-int gpupipe_marker_set(struct gpupipe_markers *markers, const void *ptr,
+int gpupipe_marker_set(struct gpupipe_markers *markers,
 		       struct gpupipe_marker **set)
 {
 	*set = NULL;
-	return GPUPIPE_IN_CONTEXT(&markers->gpu->context,
-				  set_unless_idle(markers, ptr, set));
+	return GPUPIPE_IN_CONTEXT(
+		&markers->gpu->context,
+		gpupipe_default_stream_idle()
+			? 0
+			: gpupipe_marker_record(markers, set));
 }
 
-static int query(const struct gpupipe_marker *marker)
+/* Mostly the last one has been reached too, which answers for all. */
+static int query(struct gpupipe_markers *markers,
+		 const struct gpupipe_marker *marker)
 {
-	CUresult result = gpupipe_cuda.cuEventQuery(marker->event);
+	const struct gpupipe_marker *last = markers->unasked;
+	CUresult result;
 
+	markers->unasked = NULL;
+	if (last && last != marker && !query(markers, last))
+		return 0;
+	result = gpupipe_cuda.cuEventQuery(marker->event);
 	if (result == CUDA_ERROR_NOT_READY)
 		return -FI_EAGAIN;
-	return result ? gpupipe_cuda_failed(result, "the default stream") : 0;
+	if (result)
+		return gpupipe_cuda_failed(result, "the default stream");
+	markers->reached = marker->number;
+	return 0;
 }
 
 int gpupipe_marker_test(struct gpupipe_markers *markers,
 			struct gpupipe_marker *marker)
 {
-	int ret = GPUPIPE_IN_CONTEXT(&markers->gpu->context, query(marker));
+	int ret = marker->number <= markers->reached
+			  ? 0
+			  : GPUPIPE_IN_CONTEXT(&markers->gpu->context,
+					       query(markers, marker));
 
 	if (ret != -FI_EAGAIN)
 		gpupipe_marker_put(markers, marker);
@@ -109,8 +115,6 @@ void gpupipe_markers_cleanup(struct gpupipe_markers *markers)
 		return;
 	if (markers->stream)
 		GPUPIPE_CUDA(cuStreamDestroy, markers->stream);
-	if (markers->pinned)
-		GPUPIPE_CUDA(cuMemFreeHost, markers->pinned);
 	gpupipe_context_leave(&saved);
 }
 
@@ -120,15 +124,22 @@ bool gpupipe_default_stream_is_idle(const struct gpupipe_gpu *gpu)
 				  gpupipe_default_stream_idle()) > 0;
 }
 
-void gpupipe_posts_begin(void)
+void gpupipe_posts_begin(bool lazy)
 {
 	posts.depth++;
+	posts.lazy = lazy;
 	gpupipe_posts_forget();
 }
 
 void gpupipe_posts_end(void)
 {
 	posts.depth--;
+	posts.lazy = false;
+}
+
+bool gpupipe_posts_are_lazy(void)
+{
+	return posts.lazy;
 }
 
 void gpupipe_posts_forget(void)
@@ -142,6 +153,8 @@ bool gpupipe_post_may_proceed(const struct gpupipe_gpu *gpu)
 		return true;
 	if (!gpupipe_default_stream_is_idle(gpu))
 		return false;
+	if (gpu->markers)
+		gpu->markers->reached = gpu->markers->recorded;
 	if (posts.depth)
 		posts.idle_in = gpu->context.handle;
 	return true;

@@ -366,7 +366,7 @@ static int start(const char *name, MPI_Request *request)
 
 static int start_all(const char *name, int count, MPI_Request *requests)
 {
-	const struct gpupipe_view_hooks *views = gpupipe_pass_begin();
+	const struct gpupipe_view_hooks *views = gpupipe_pass_begin(count == 1);
 	int error = MPI_SUCCESS;
 
 	for (int i = 0; i < count && !error; i++)

@@ -281,8 +281,10 @@ static int dispatch(struct gpupipe_call *call)
 int gpupipe_dispatch(struct gpupipe_call *call)
 {
 	const struct gpupipe_view_hooks *views =
-		call->entry->form->scope == GPUPIPE_PAIR ? gpupipe_pass_begin()
-							 : NULL;
+		call->entry->form->scope == GPUPIPE_PAIR
+			? gpupipe_pass_begin(call->entry->timing ==
+					     GPUPIPE_NONBLOCKING)
+			: NULL;
 	int error = dispatch(call);
 
 	gpupipe_pass_end(views);

@@ -18,17 +18,25 @@
 /* No device memory fits between two host addresses that are this close. */
 #define NARROW (2 << 20)
 
+/* An allocation cannot be freed while a receive into it is pending. */
+static struct {
+	const struct gpupipe_bounce *bounce;
+	struct gpupipe_memory memory;
+} receiving;
+
 /* Most types need not be translated to see that they are in host memory. */
 static const void *find_device(const struct gpupipe_block *block,
 			       struct gpupipe_memory *first)
 {
-	MPI_Count low = 0, span = 0;
+	ptrdiff_t span, low = gpupipe_type_true_extent(block->type, &span);
+	const char *found = (char *) ((uintptr_t) block->addr + low);
 	struct gpupipe_type *type;
-	const char *found;
 
-	REAL(Type_get_true_extent_x)(block->type, &low, &span);
-	found = (char *) ((uintptr_t) block->addr + low);
-	gpupipe_pointer_query(found, first);
+	if (receiving.bounce && gpupipe_calls_are_serial() &&
+	    (uintptr_t) found - receiving.memory.base < receiving.memory.size)
+		*first = receiving.memory;
+	else
+		gpupipe_pointer_query(found, first);
 	if (first->kind == GPUPIPE_MEMORY_DEVICE)
 		return found;
 	if ((size_t) span <= gpupipe_type_size(block->type))
@@ -323,6 +331,25 @@ static unsigned int view_flags(const struct gpupipe_type *type,
 	       gpupipe_type_view_flags(type);
 }
 
+/* Memory without a context may be a reservation of many mappings. */
+static void note_receive(const struct gpupipe_bounce *bounce,
+			 const struct gpupipe_call *call,
+			 const struct gpupipe_memory *first)
+{
+	if (call->entry->timing == GPUPIPE_NONBLOCKING &&
+	    first->kind == GPUPIPE_MEMORY_DEVICE && first->context &&
+	    gpupipe_calls_are_serial()) {
+		receiving.bounce = bounce;
+		receiving.memory = *first;
+	}
+}
+
+void gpupipe_bounce_let_go(const struct gpupipe_bounce *bounce)
+{
+	if (receiving.bounce == bounce)
+		receiving.bounce = NULL;
+}
+
 int gpupipe_bounce_map(struct gpupipe_bounce *bounce, struct gpupipe_call *call,
 		       const struct gpupipe_access *access,
 		       const void *on_device,
@@ -339,6 +366,8 @@ int gpupipe_bounce_map(struct gpupipe_bounce *bounce, struct gpupipe_call *call,
 			&layout, block.addr, flags, first, &bounce->mapped);
 		if (!ret && (flags & GPUPIPE_VIEW_FOLLOWS))
 			bounce->follows = on_device;
+		if (!ret && access->written)
+			note_receive(bounce, call, first);
 		ret = ret == -FI_ENOSPC ? 1 : gpupipe_layout_check(ret);
 		gpupipe_layout_put(&layout);
 	}
@@ -357,6 +386,7 @@ void gpupipe_bounce_cleanup(struct gpupipe_bounce *bounce)
 {
 	if (!bounce->pieces && !bounce->mapped)
 		return;
+	gpupipe_bounce_let_go(bounce);
 	for (int i = 0; i < bounce->piece_count; i++)
 		gpupipe_view_cleanup(&bounce->pieces[i].view);
 	if (bounce->mapped)

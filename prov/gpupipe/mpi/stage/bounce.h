@@ -82,6 +82,9 @@ int gpupipe_bounce_map(struct gpupipe_bounce *bounce, struct gpupipe_call *call,
 		       const struct gpupipe_memory *first, unsigned int flags);
 void gpupipe_bounce_cleanup(struct gpupipe_bounce *bounce);
 
+/* The program may learn that its receive has ended, and free the memory. */
+void gpupipe_bounce_let_go(const struct gpupipe_bounce *bounce);
+
 /* Before a persistent request starts, as its memory may have been made anew. */
 int gpupipe_bounce_renew(const struct gpupipe_bounce *bounce);
 

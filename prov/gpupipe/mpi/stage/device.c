@@ -151,19 +151,19 @@ struct gpupipe_gpu *gpupipe_gpu_of(const void *addr)
 	return gpu;
 }
 
-static int follow(struct gpupipe_gpu *gpu, const void *addr, const void *key)
+static int follow(struct gpupipe_gpu *gpu, const void *key)
 {
 	int ret;
 
 	if (!gpu || !gpupipe_mpi_settings()->follow_default)
 		return gpu ? 0 : -1;
-	ret = LOCKED(gpupipe_fences_follow(&copier->fences, gpu, key, 1, addr));
+	ret = LOCKED(gpupipe_fences_follow(&copier->fences, gpu, key, 1));
 	return ret < 0 ? gpupipe_device_check(ret) : ret;
 }
 
 int gpupipe_gpu_follow(const void *addr, const void *key)
 {
-	return follow(gpupipe_gpu_of(addr), addr, key);
+	return follow(gpupipe_gpu_of(addr), key);
 }
 
 bool gpupipe_gpu_holds(const void *key)
@@ -171,10 +171,10 @@ bool gpupipe_gpu_holds(const void *key)
 	return LOCKED(copier && gpupipe_fences_find(&copier->fences, key, 1));
 }
 
-static int catch_up(struct gpupipe_gpu *gpu, const void *addr)
+static int catch_up(struct gpupipe_gpu *gpu)
 {
 	const char key = 0;
-	int ret = follow(gpu, addr, &key);
+	int ret = follow(gpu, &key);
 
 	while (ret > 0 && gpupipe_gpu_holds(&key))
 		sched_yield();
@@ -183,13 +183,12 @@ static int catch_up(struct gpupipe_gpu *gpu, const void *addr)
 
 int gpupipe_gpu_catch_up(const void *addr)
 {
-	return addr ? catch_up(gpupipe_gpu_of(addr), addr) : 0;
+	return addr ? catch_up(gpupipe_gpu_of(addr)) : 0;
 }
 
-static int catch_up_on(const struct gpupipe_memory *memory, const void *byte,
-		       const void *unused)
+static int catch_up_on(const struct gpupipe_memory *memory, const void *unused)
 {
-	return catch_up(gpupipe_gpu_for(memory), byte);
+	return catch_up(gpupipe_gpu_for(memory));
 }
 
 int gpupipe_view_catch_up(const struct gpupipe_view *view)
@@ -516,7 +515,8 @@ const struct gpupipe_view_hooks *gpupipe_provider_hooks(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	pthread_once(&once, find_hooks);
+	if (!hooks)
+		pthread_once(&once, find_hooks);
 	return hooks;
 }
 

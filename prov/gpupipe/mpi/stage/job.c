@@ -20,21 +20,22 @@ static size_t spare_count;
 static struct gpupipe_job *get(void)
 {
 	struct gpupipe_job *job;
+	bool locked = gpupipe_lock_calls(&lock);
 
-	pthread_mutex_lock(&lock);
 	job = spare_count ? spare[--spare_count] : malloc(sizeof(*job));
-	pthread_mutex_unlock(&lock);
+	gpupipe_unlock_calls(&lock, locked);
 	return job ? memset(job, 0, sizeof(*job)) : NULL;
 }
 
 static void put(struct gpupipe_job *job)
 {
-	pthread_mutex_lock(&lock);
+	bool locked = gpupipe_lock_calls(&lock);
+
 	if (spare_count < SPARE_MAX)
 		spare[spare_count++] = job;
 	else
 		free(job);
-	pthread_mutex_unlock(&lock);
+	gpupipe_unlock_calls(&lock, locked);
 }
 
 struct gpupipe_job *gpupipe_job_open(struct gpupipe_call *call)

@@ -182,13 +182,13 @@ const void *gpupipe_pass_must_follow(const struct gpupipe_call *call,
 	return gpupipe_bounce_needed(call, access);
 }
 
-const struct gpupipe_view_hooks *gpupipe_pass_begin(void)
+const struct gpupipe_view_hooks *gpupipe_pass_begin(bool lazy)
 {
 	const struct gpupipe_view_hooks *views;
 
 	if (!gpupipe_counters.mapped_calls)
 		return NULL;
 	views = gpupipe_provider_hooks();
-	views->posts_begin();
+	views->posts_begin(lazy);
 	return views;
 }

@@ -38,9 +38,10 @@ bool gpupipe_pass_note_probe(MPI_Comm comm, int source);
 
 /*
  * These surround a call that may post mapped buffers, so that the provider asks
- * less often about the default stream. The second takes what the first gave.
+ * less often about the default stream; see gpu/marker.h. The second takes what
+ * the first gave.
  */
-const struct gpupipe_view_hooks *gpupipe_pass_begin(void);
+const struct gpupipe_view_hooks *gpupipe_pass_begin(bool lazy);
 
 static inline void gpupipe_pass_end(const struct gpupipe_view_hooks *views)
 {

@@ -28,8 +28,8 @@ void gpupipe_pending_add(struct gpupipe_job *job)
 {
 	unsigned int hash = hash_of(job->request);
 	struct gpupipe_job *twin;
+	bool locked = gpupipe_lock_calls(&lock);
 
-	pthread_mutex_lock(&lock);
 	HASH_FIND_BYHASHVALUE(hh, by_request, &job->request,
 			      sizeof(job->request), hash, twin);
 	if (!twin) {
@@ -37,7 +37,7 @@ void gpupipe_pending_add(struct gpupipe_job *job)
 				     sizeof(job->request), hash, job);
 		request_count++;
 	}
-	pthread_mutex_unlock(&lock);
+	gpupipe_unlock_calls(&lock, locked);
 
 	if (twin)
 		gpupipe_job_close(job);
@@ -69,15 +69,16 @@ int gpupipe_pending_start(struct gpupipe_job *job)
 struct gpupipe_job *gpupipe_pending_take(MPI_Request request)
 {
 	struct gpupipe_job *job;
+	bool locked = gpupipe_lock_calls(&lock);
 
-	pthread_mutex_lock(&lock);
 	HASH_FIND_BYHASHVALUE(hh, by_request, &request, sizeof(request),
 			      hash_of(request), job);
 	if (job) {
+		gpupipe_bounce_let_go(&job->bounce[GPUPIPE_RECV]);
 		HASH_DEL(by_request, job);
 		request_count--;
 	}
-	pthread_mutex_unlock(&lock);
+	gpupipe_unlock_calls(&lock, locked);
 	return job;
 }
 

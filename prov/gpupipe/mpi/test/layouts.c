@@ -14,6 +14,8 @@
 #define FIELD 1024
 #define FACES 16
 #define FEW 6
+/* More posts than may wait for the default stream with an event each. */
+#define RUN 140
 
 static MPI_Datatype every_other_int(int count)
 {
@@ -448,43 +450,93 @@ static uint64_t driver_calls(const char *name)
 	return sim ? sim->calls(name) : 0;
 }
 
-/* Each question about the default stream begins with cuStreamIsCapturing. */
-static uint64_t questions_to_start(bool together)
+/* What starting some receives takes of a driver call. */
+static uint64_t calls_to_start(const char *name, bool together)
 {
 	int *recv = buffer(ROWS * 8);
 	MPI_Datatype type = every_other_int(ROWS);
 	MPI_Request requests[FACES];
-	uint64_t before, questions;
+	uint64_t before, calls;
 
 	for (int i = 0; i < FACES; i++)
 		MUST(MPI_Recv_init(recv, 1, type, MPI_ANY_SOURCE, 0, world.comm,
 				   &requests[i]));
 	FT_CU(cuStreamSynchronize(CU_STREAM_LEGACY));
-	before = driver_calls("cuStreamIsCapturing");
+	before = driver_calls(name);
 	if (together)
 		MUST(MPI_Startall(FACES, requests));
 	for (int i = 0; !together && i < FACES; i++)
 		MUST(MPI_Start(&requests[i]));
-	questions = driver_calls("cuStreamIsCapturing") - before;
+	calls = driver_calls(name) - before;
 	for (int i = 0; i < FACES; i++) {
 		MUST(MPI_Cancel(&requests[i]));
 		MUST(MPI_Wait(&requests[i], MPI_STATUS_IGNORE));
 		MUST(MPI_Request_free(&requests[i]));
 	}
 	MPI_Type_free(&type);
-	return questions;
+	return calls;
 }
 
+/* Each question about the default stream begins with cuStreamIsCapturing. */
 static void posts_share_a_query(void)
 {
-	EXPECT(questions_to_start(true) < FACES / 2);
+	EXPECT(calls_to_start("cuStreamIsCapturing", true) < FACES / 2);
+	EXPECT(calls_to_start("cuStreamIsCapturing", false) < FACES / 2);
 }
 
 /* A driver takes next to no time to make that stream wait for an event. */
-static void posts_ask_in_each_call(void)
+static void posts_mark_each_call(void)
 {
-	EXPECT(questions_to_start(false) >= FACES || !world.passthrough ||
-	       !simgpu_open());
+	EXPECT(calls_to_start("cuEventRecord", false) >= FACES ||
+	       !world.passthrough || !simgpu_open());
+}
+
+/*
+ * Posts `count` receives and as many sends, and the last `late` sends behind a
+ * gate. That opens only once all the others have arrived.
+ */
+static void run_of_posts(int *send, int *recv, int count, int late, int value)
+{
+	const size_t each = FIELD / sizeof(int);
+	MPI_Datatype type = every_other_int((int) each / 2);
+	int early = count - late, got[FIELD / sizeof(int)];
+	MPI_Request requests[2 * RUN];
+	unsigned int *gate = NULL;
+
+	FT_CU(cuMemsetD32((CUdeviceptr) send, value, count * each));
+	FT_CU(cuStreamSynchronize(CU_STREAM_LEGACY));
+	for (int i = 0; i < count; i++)
+		MUST(MPI_Irecv(recv + i * each, 1, type, world.left, i,
+			       world.comm, &requests[i]));
+	for (int i = 0; i <= count; i++) {
+		if (i == early)
+			gate = close_gate(send + i * each, late * FIELD + 1);
+		if (i < count)
+			MUST(MPI_Isend(send + i * each, 1, type, world.right, i,
+				       world.comm, &requests[count + i]));
+	}
+	MUST(MPI_Waitall(early, requests, MPI_STATUSES_IGNORE));
+	__atomic_store_n(gate, 1, __ATOMIC_RELEASE);
+	MUST(MPI_Waitall(2 * count, requests, MPI_STATUSES_IGNORE));
+	for (int i = 0; i < count; i++) {
+		load(got, recv + i * each, sizeof(got));
+		for (size_t j = 0; j < each; j += 2)
+			EXPECT(got[j] == (i < early ? value : 0x07070707));
+	}
+	MPI_Type_free(&type);
+}
+
+/* Each run is as long as the one before, or shorter, or longer. */
+static void posts_in_runs(void)
+{
+	static const int runs[][2] = {{8, 0}, {8, 0}, {8, 3},
+				      {5, 1}, {9, 0}, {RUN, 1}};
+	int *send = buffer((RUN + 1) * FIELD),
+	    *recv = buffer((RUN + 1) * FIELD);
+
+	for (size_t i = 0;
+	     world.passthrough && world.size > 1 && i < FT_COUNT(runs); i++)
+		run_of_posts(send, recv, runs[i][0], runs[i][1], (int) i);
 }
 
 static void *open_late(void *gate)
@@ -858,9 +910,10 @@ const struct scenario layout_scenarios[] = {
 	{.name = "posts share a query",
 	 .run = posts_share_a_query,
 	 .device_only = true},
-	{.name = "posts ask in each call",
-	 .run = posts_ask_in_each_call,
+	{.name = "posts mark each call",
+	 .run = posts_mark_each_call,
 	 .device_only = true},
+	{.name = "posts in runs", .run = posts_in_runs, .device_only = true},
 	{.name = "posts keep the attached space",
 	 .run = buffered_behind_gate,
 	 .device_only = true},

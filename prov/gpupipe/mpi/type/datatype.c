@@ -22,6 +22,8 @@
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static int key = MPI_KEYVAL_INVALID;
 
+struct gpupipe_recent_type gpupipe_recent_types[GPUPIPE_RECENT_TYPES];
+
 int gpupipe_layout_check(int ret)
 {
 	int class = ret == -FI_EFAULT	? MPI_ERR_BUFFER
@@ -274,6 +276,8 @@ static void set_bounds(struct gpupipe_type *type, MPI_Datatype handle)
 	REAL(Type_get_extent_x)(handle, &low, &extent);
 	REAL(Type_get_true_extent_x)(handle, &first, &span);
 	type->extent = extent;
+	type->first_byte = first;
+	type->span = span;
 	type->low = MIN(first, MAX(low, first - PADDING_MAX));
 	type->high = MAX(first + span,
 			 MIN(low + extent, first + span + PADDING_MAX));
@@ -299,6 +303,7 @@ static struct gpupipe_type *translate(MPI_Datatype handle)
 	}
 	gpupipe_recipe_cleanup(&recipe);
 	set_bounds(type, handle);
+	type->plain = gpupipe_type_plain(handle);
 	if (!ret)
 		return type;
 	gpupipe_layout_put(&type->layout);
@@ -315,6 +320,8 @@ static int copy_nothing(MPI_Datatype handle, int keyval, void *extra, void *in,
 
 static int forget(MPI_Datatype handle, int keyval, void *type, void *extra)
 {
+	atomic_compare_exchange_strong(&gpupipe_recent_slot(handle)->handle,
+				       &handle, MPI_DATATYPE_NULL);
 	gpupipe_type_put(type);
 	return MPI_SUCCESS;
 }
@@ -324,7 +331,7 @@ static void create_key(void)
 	REAL(Type_create_keyval)(copy_nothing, forget, &key, NULL);
 }
 
-struct gpupipe_type *gpupipe_type_get(MPI_Datatype handle)
+static GPUPIPE_RARE struct gpupipe_type *look_up(MPI_Datatype handle)
 {
 	static atomic_uint life;
 	struct gpupipe_type *type;
@@ -339,7 +346,21 @@ struct gpupipe_type *gpupipe_type_get(MPI_Datatype handle)
 	}
 	if (found)
 		type->refs++;
+	if (found && gpupipe_calls_are_serial()) {
+		gpupipe_recent_slot(handle)->type = type;
+		gpupipe_recent_slot(handle)->handle = handle;
+	}
 	pthread_mutex_unlock(&lock);
+	return type;
+}
+
+struct gpupipe_type *gpupipe_type_get(MPI_Datatype handle)
+{
+	struct gpupipe_type *type = gpupipe_type_recent(handle);
+
+	if (!type)
+		return look_up(handle);
+	type->refs++;
 	return type;
 }
 
@@ -450,5 +471,10 @@ static GPUPIPE_RARE bool ask_if_plain(MPI_Datatype type)
 
 bool gpupipe_type_plain(MPI_Datatype type)
 {
-	return *known_plain(type) == type || ask_if_plain(type);
+	const struct gpupipe_type *recent;
+
+	if (*known_plain(type) == type)
+		return true;
+	recent = gpupipe_type_recent(type);
+	return recent ? recent->plain : ask_if_plain(type);
 }

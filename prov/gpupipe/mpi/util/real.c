@@ -62,11 +62,3 @@ int gpupipe_thread_level(void)
 		known = level;
 	return level;
 }
-
-bool gpupipe_calls_are_serial(void)
-{
-	int level = gpupipe_thread_level();
-
-	return level >= 0 && level != MPI_THREAD_MULTIPLE &&
-	       !gpupipe_mpi->has_sessions;
-}

@@ -8,6 +8,7 @@
 #ifndef GPUPIPE_MPI_REAL_H
 #define GPUPIPE_MPI_REAL_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -129,6 +130,25 @@ void gpupipe_once_in_life(atomic_uint *life, void (*make)(void));
 int gpupipe_thread_level(void);
 
 /* Whether no two threads may be in the MPI at once. A session may allow it. */
-bool gpupipe_calls_are_serial(void);
+static inline bool gpupipe_calls_are_serial(void)
+{
+	int level = gpupipe_thread_level();
+
+	return level >= 0 && level != MPI_THREAD_MULTIPLE &&
+	       !gpupipe_mpi->has_sessions;
+}
+
+/* For what only the program's calls touch. The second takes the first's result.
+ */
+static inline bool gpupipe_lock_calls(pthread_mutex_t *lock)
+{
+	return !gpupipe_calls_are_serial() && !pthread_mutex_lock(lock);
+}
+
+static inline void gpupipe_unlock_calls(pthread_mutex_t *lock, bool locked)
+{
+	if (locked)
+		pthread_mutex_unlock(lock);
+}
 
 #endif

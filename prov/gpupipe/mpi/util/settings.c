@@ -28,19 +28,22 @@ static const struct gpupipe_setting table[] = {
 };
 
 static struct gpupipe_mpi_settings settings;
+static atomic_bool have_settings;
 static char complaint[GPUPIPE_SETTING_MESSAGE_MAX];
 
 static void read_settings(void)
 {
 	for (size_t i = 0; i < GPUPIPE_COUNT(table); i++)
 		gpupipe_setting_read(&table[i], &settings, complaint);
+	have_settings = true;
 }
 
 const struct gpupipe_mpi_settings *gpupipe_mpi_settings(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	pthread_once(&once, read_settings);
+	if (!have_settings)
+		pthread_once(&once, read_settings);
 	return &settings;
 }
 

@@ -218,11 +218,7 @@ static int locate(struct gpupipe_coll_run *run, enum gpupipe_space space,
 	if (!run->device)
 		run->device = device;
 	wait->markers = &device->markers;
-	return follows ? gpupipe_marker_set(wait->markers,
-					    gpupipe_segment_device_byte(
-						    &run->spans[space]),
-					    &wait->marker)
-		       : 0;
+	return follows ? gpupipe_marker_set(wait->markers, &wait->marker) : 0;
 }
 
 static void find_buffers(struct gpupipe_coll_run *run,

@@ -91,6 +91,26 @@ static int admit(struct gpupipe_peer *peer, const struct gpupipe_op *op)
 	return 0;
 }
 
+/* The run goes on after this poll, should it be longer than the last. */
+static GPUPIPE_RARE void release_lazy_sends(struct gpupipe_domain *domain)
+{
+	gpupipe_domain_poll(domain, false);
+	domain->lazy_run.poll = domain->application_poll;
+}
+
+static inline bool may_start(const struct gpupipe_request *request,
+			     bool *last_lazy)
+{
+	struct gpupipe_peer *peer = request->peer;
+
+	if (request->buffer.held && gpupipe_send_gathers(request, last_lazy))
+		return false;
+	/* Its sender may not poll again, so it does not wait for lazy sends. */
+	if (peer->ops.backlog_count && (request->flags & FI_INJECT))
+		gpupipe_transmit_resume(peer);
+	return gpupipe_list_empty(&peer->ops.backlog) && !must_wait(request);
+}
+
 static int transmit(const struct gpupipe_send *send)
 {
 	const struct gpupipe_binding *binding = send->binding;
@@ -99,6 +119,7 @@ static int transmit(const struct gpupipe_send *send)
 	struct gpupipe_request *request =
 		gpupipe_request_get(peer->endpoint->domain, op->verb, binding);
 	struct gpupipe_send_head send_head;
+	bool last_lazy = false;
 	int ret;
 
 	if (!request)
@@ -116,13 +137,14 @@ static int transmit(const struct gpupipe_send *send)
 	if (!ret && request->buffer.follows)
 		ret = gpupipe_send_follow(request);
 	if (!ret)
-		ret = gpupipe_list_empty(&peer->ops.backlog) &&
-				      !must_wait(request)
+		ret = may_start(request, &last_lazy)
 			      ? start(request, &send_head)
 			      : gpupipe_send_later(request, &send_head);
 	if (!ret) {
 		gpupipe_request_posted(request);
 		gpupipe_request_unref(request);
+		if (last_lazy)
+			release_lazy_sends(peer->endpoint->domain);
 		return 0;
 	}
 	gpupipe_send_unfollow(request);

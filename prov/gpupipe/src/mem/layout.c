@@ -52,8 +52,7 @@ struct posted {
 	struct gpupipe_copier *copier;
 };
 
-static int follow(const struct gpupipe_memory *memory, const void *byte,
-		  const void *arg)
+static int follow(const struct gpupipe_memory *memory, const void *arg)
 {
 	const struct posted *posted = arg;
 	struct gpupipe_gpu *gpu;
@@ -61,11 +60,10 @@ static int follow(const struct gpupipe_memory *memory, const void *byte,
 	return gpupipe_copier_gpu(posted->copier, memory, &gpu)
 		       ?: gpupipe_fences_follow(&posted->copier->fences, gpu,
 						posted->segment->base,
-						posted->segment->len, byte);
+						posted->segment->len);
 }
 
-static int is_busy(const struct gpupipe_memory *memory, const void *byte,
-		   const void *arg)
+static int is_busy(const struct gpupipe_memory *memory, const void *arg)
 {
 	const struct posted *posted = arg;
 	struct gpupipe_gpu *gpu;
@@ -81,7 +79,7 @@ static int on_each_gpu(const struct gpupipe_segment *segment,
 
 	return segment->view
 		       ? gpupipe_view_each_gpu(segment->view, call, &posted)
-		       : call(&segment->memory, segment->base, &posted);
+		       : call(&segment->memory, &posted);
 }
 
 static int post(struct gpupipe_buffer *buffer,

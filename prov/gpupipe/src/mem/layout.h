@@ -11,13 +11,6 @@
 int gpupipe_buffer_resolve(struct gpupipe_buffer *buffer,
 			   struct gpupipe_segment *segment);
 
-/* A real address within a device segment. */
-static inline const char *
-gpupipe_segment_device_byte(const struct gpupipe_segment *segment)
-{
-	return segment->view ? segment->view->device_byte : segment->base;
-}
-
 /* Loads the kernel if that is safe. */
 void gpupipe_layout_load_kernel(const struct gpupipe_view *view,
 				struct gpupipe_copier *copier,

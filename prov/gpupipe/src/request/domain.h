@@ -48,6 +48,12 @@ struct gpupipe_device_atomics {
 	bool storing;
 };
 
+/* Lazy sends between two of the application's polls. See send/follow.h. */
+struct gpupipe_lazy_run {
+	uint64_t poll;
+	unsigned int count, expected;
+};
+
 struct gpupipe_domain {
 	struct gpupipe_lock lock;
 	struct gpupipe_settings settings;
@@ -98,6 +104,7 @@ struct gpupipe_domain {
 	uint64_t gather_until;
 	/* A stream has just sent, and expects its answer before then. */
 	uint64_t urgent_until;
+	struct gpupipe_lazy_run lazy_run;
 };
 
 #define GPUPIPE_FOR_EVER UINT64_MAX

@@ -32,11 +32,33 @@ int gpupipe_send_follow(struct gpupipe_request *request)
 	ret = gpupipe_devices_sync(request->domain, buffer);
 	if (ret || !buffer->held || !inject)
 		return ret;
+	buffer->held = gpupipe_buffer_fenced(buffer, request->domain->copier);
+	if (!buffer->held)
+		return 0;
 	gpupipe_view_defer(view);
 	request->result.buf = view;
 	request->flags &= ~FI_INJECT;
 	request->finish = finish_deferred;
 	return 0;
+}
+
+bool gpupipe_send_gathers(const struct gpupipe_request *request, bool *last)
+{
+	struct gpupipe_domain *domain = request->domain;
+	struct gpupipe_lazy_run *run = &domain->lazy_run;
+
+	if (!domain->settings.batch_sends || request->done ||
+	    !gpupipe_posts_are_lazy())
+		return false;
+	if (run->poll != domain->application_poll)
+		*run = (struct gpupipe_lazy_run){
+			.poll = domain->application_poll,
+			.expected = run->count};
+	if (++run->count == 1 || run->count > run->expected)
+		return false;
+	*last = run->count == run->expected;
+	gpupipe_conn_ready(&request->peer->conn);
+	return true;
 }
 
 bool gpupipe_send_is_held(const struct gpupipe_request *request)

@@ -19,6 +19,14 @@ int gpupipe_send_follow(struct gpupipe_request *request);
 /* For a request whose post has failed after that. */
 void gpupipe_send_unfollow(struct gpupipe_request *request);
 
+/*
+ * For a send that has a fence: whether more lazy ones are expected, so that it
+ * waits for them, and one question about the stream serves all. The first does
+ * not wait, and any poll ends the wait. With `last` set, the caller makes that
+ * poll once the send is queued.
+ */
+bool gpupipe_send_gathers(const struct gpupipe_request *request, bool *last);
+
 /* Whether its fence is still there. If so, its peer is served again. */
 bool gpupipe_send_is_held(const struct gpupipe_request *request);
 

@@ -187,19 +187,20 @@ int gpupipe_send_later(struct gpupipe_request *request,
 		       const struct gpupipe_send_head *send_head)
 {
 	bool inject = request->flags & FI_INJECT;
+	size_t size = request->verb <= GPUPIPE_VERB_TAGGED
+			      ? offsetof(struct gpupipe_send_head, operands)
+			      : sizeof(*send_head);
 	int ret;
 
 	if (inject && !gpupipe_inject_is_behind(request))
 		return -FI_EAGAIN;
-	request->heap =
-		malloc(sizeof(*send_head) + (inject ? request->buffer.len : 0));
+	request->heap = malloc(size + (inject ? request->buffer.len : 0));
 	if (!request->heap)
 		return -FI_ENOMEM;
 	if (inject &&
-	    (ret = gpupipe_inject_keep(request, (char *) request->heap +
-							sizeof(*send_head))))
+	    (ret = gpupipe_inject_keep(request, (char *) request->heap + size)))
 		return ret;
-	memcpy(request->heap, send_head, sizeof(*send_head));
+	memcpy(request->heap, send_head, size);
 	gpupipe_request_ref(request);
 	gpupipe_list_append(&request->peer->ops.backlog, &request->link);
 	request->peer->ops.backlog_count++;

@@ -362,11 +362,11 @@ int gpupipe_view_each_gpu(const struct gpupipe_view *view,
 			  gpupipe_view_gpu_fn *call, const void *arg)
 {
 	const struct gpupipe_memory *list = view->allocations;
-	int ret = call(list, view->device_byte, arg);
+	int ret = call(list, arg);
 
 	for (size_t i = 1; ret >= 0 && i < view->allocation_count; i++) {
 		if (!are_alike(&list[i - 1], &list[i]))
-			ret = call(&list[i], (void *) list[i].base, arg) ?: ret;
+			ret = call(&list[i], arg) ?: ret;
 	}
 	return ret;
 }

@@ -87,11 +87,11 @@ static inline char *gpupipe_view_address_of(const struct gpupipe_view *view,
 }
 
 /*
- * Calls a function for each of its GPUs, with an allocation and a byte there.
+ * Calls a function for each of its GPUs, with an allocation there.
  * Gives the first error, or else whether any call gave 1.
  */
 typedef int gpupipe_view_gpu_fn(const struct gpupipe_memory *memory,
-				const void *byte, const void *arg);
+				const void *arg);
 int gpupipe_view_each_gpu(const struct gpupipe_view *view,
 			  gpupipe_view_gpu_fn *call, const void *arg);
 
