@@ -33,6 +33,18 @@ static bool take_turns(const struct sim_stream *a, const struct sim_stream *b)
 	       !((a->flags | b->flags) & CU_STREAM_NON_BLOCKING);
 }
 
+bool sim_has_work_ahead(const struct sim_stream *stream)
+{
+	for (struct sim_stream *other = busy_streams; other;
+	     other = other->next) {
+		if (other == stream ||
+		    (other->object.context == stream->object.context &&
+		     take_turns(stream, other)))
+			return true;
+	}
+	return false;
+}
+
 static bool holds_queue_before(const struct sim_stream *stream, uint64_t serial)
 {
 	for (struct sim_op *op = stream->ops; op && op->serial < serial;

@@ -66,6 +66,8 @@ void sim_append(struct sim_stream *stream, struct sim_op *op);
 /* Runs one step of each stream that is ready. */
 void sim_advance(void);
 void sim_wake_engine(void);
+/* Whether a new operation of the stream would have any to wait for. */
+bool sim_has_work_ahead(const struct sim_stream *stream);
 /* Whether the operation `serial` of a stream has yet to finish. */
 bool sim_pending(CUstream handle, uint64_t serial);
 bool sim_memops_pending(uint64_t addr, size_t len);

@@ -71,9 +71,12 @@ CUresult cuEventRecord(CUevent hEvent, CUstream hStream)
 	if (event->captured_in)
 		return CUDA_SUCCESS;
 
-	record = sim_op_new(sizeof(*record), step_record);
-	record->event = hEvent;
-	sim_append(stream, &record->op);
+	if (!(event->flags & CU_EVENT_DISABLE_TIMING) ||
+	    sim_has_work_ahead(stream)) {
+		record = sim_op_new(sizeof(*record), step_record);
+		record->event = hEvent;
+		sim_append(stream, &record->op);
+	}
 	event->mark = (struct mark){stream->object.handle, stream->last_serial};
 	return CUDA_SUCCESS;
 }

@@ -64,6 +64,30 @@ static void check_default_stream(volatile uint32_t *pinned)
 	EXPECT(*pinned, 1);
 }
 
+/* An event on a blocking stream follows the default stream, and no other. */
+static void check_blocking_stream_event(volatile uint32_t *pinned)
+{
+	CUevent before, after;
+	struct gate gate;
+	CUstream stream;
+
+	FT_CU(cuStreamCreate(&stream, CU_STREAM_DEFAULT));
+	FT_CU(cuEventCreate(&before, CU_EVENT_DISABLE_TIMING));
+	FT_CU(cuEventCreate(&after, CU_EVENT_DISABLE_TIMING));
+	gate_close(&gate, CU_STREAM_DEFAULT);
+	FT_CU(cuEventRecord(before, stream));
+	FT_CU(cuStreamWriteValue32(NULL, address(pinned), 1, 0));
+	FT_CU(cuEventRecord(after, stream));
+	usleep(SETTLE_US);
+	EXPECT(ft_cu.cuEventQuery(before), CUDA_SUCCESS);
+	EXPECT(ft_cu.cuEventQuery(after), CUDA_ERROR_NOT_READY);
+	gate_open(&gate);
+	FT_CU(cuStreamSynchronize(stream));
+	FT_CU(cuEventDestroy(before));
+	FT_CU(cuEventDestroy(after));
+	FT_CU(cuStreamDestroy(stream));
+}
+
 static void check_two_rows(CUdeviceptr memory)
 {
 	CUDA_MEMCPY2D copy = {
@@ -157,6 +181,7 @@ void check_streams(void)
 	FT_CU(cuMemHostAlloc((void **) &pinned, FT_KIB, 0));
 	check_order(pinned, memory);
 	check_default_stream(pinned);
+	check_blocking_stream_event(pinned);
 	check_two_rows(memory);
 	check_graph(pinned, memory);
 	check_legacy_stream_beside_capture();
