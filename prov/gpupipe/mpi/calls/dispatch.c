@@ -7,6 +7,7 @@
 #include "mpi/stage/partition.h"
 #include "mpi/stage/pass.h"
 #include "mpi/stage/pending.h"
+#include "mpi/stage/reuse.h"
 #include "mpi/stage/self.h"
 #include "mpi/util/fault.h"
 #include "mpi/util/settings.h"
@@ -257,6 +258,19 @@ static int stage(struct gpupipe_call *call)
 	return gpupipe_call_raise(call);
 }
 
+static bool try_reuse(struct gpupipe_call *call, int *error)
+{
+	struct gpupipe_job *job =
+		gpupipe_deferred_to_self() ? NULL : gpupipe_reuse_take(call);
+
+	if (!job)
+		return false;
+	gpupipe_counters.mapped_calls++;
+	job->active = true;
+	*error = run(call, job);
+	return true;
+}
+
 static int dispatch(struct gpupipe_call *call)
 {
 	int error;
@@ -270,8 +284,9 @@ static int dispatch(struct gpupipe_call *call)
 	    !gpupipe_collective_try(call, gpupipe_dispatch, &error)) {
 		if (!gpupipe_gpu_in_use() || !gpupipe_call_prepare(call))
 			return call->entry->invoke(call);
-		if (!call->entry->form->on_gpu ||
-		    !call->entry->form->on_gpu(call, &error))
+		if (!try_reuse(call, &error) &&
+		    (!call->entry->form->on_gpu ||
+		     !call->entry->form->on_gpu(call, &error)))
 			error = stage(call);
 	}
 	gpupipe_orphan_reap(call->entry->timing == GPUPIPE_BLOCKING);

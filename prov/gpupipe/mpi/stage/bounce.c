@@ -24,6 +24,12 @@ static struct {
 	struct gpupipe_memory memory;
 } receiving;
 
+static bool is_being_received_into(uintptr_t address)
+{
+	return receiving.bounce && gpupipe_calls_are_serial() &&
+	       address - receiving.memory.base < receiving.memory.size;
+}
+
 /* Most types need not be translated to see that they are in host memory. */
 static const void *find_device(const struct gpupipe_block *block,
 			       struct gpupipe_memory *first)
@@ -32,8 +38,7 @@ static const void *find_device(const struct gpupipe_block *block,
 	const char *found = (char *) ((uintptr_t) block->addr + low);
 	struct gpupipe_type *type;
 
-	if (receiving.bounce && gpupipe_calls_are_serial() &&
-	    (uintptr_t) found - receiving.memory.base < receiving.memory.size)
+	if (is_being_received_into((uintptr_t) found))
 		*first = receiving.memory;
 	else
 		gpupipe_pointer_query(found, first);
@@ -350,6 +355,43 @@ void gpupipe_bounce_let_go(const struct gpupipe_bounce *bounce)
 		receiving.bounce = NULL;
 }
 
+/* Until its allocation is prepared, a view has more to do at each post. */
+static void note_reusable(struct gpupipe_bounce *bounce)
+{
+	const struct gpupipe_view *view =
+		gpupipe_provider_hooks()->find(bounce->mapped, 0);
+
+	if (!bounce->pieces && !bounce->has_type && !view->layout.table &&
+	    view->uniform && view->allocation_count == 1 &&
+	    view->allocations->context && view->allocations->syncs_memops)
+		bounce->reusable = view;
+}
+
+bool gpupipe_bounce_lasts(const struct gpupipe_bounce *bounce)
+{
+	const struct gpupipe_memory *memory =
+		bounce->reusable ? bounce->reusable->allocations : NULL;
+
+	return !memory ||
+	       memory->id == (is_being_received_into(memory->base)
+				      ? receiving.memory.id
+				      : gpupipe_pointer_id(memory->base));
+}
+
+void gpupipe_bounce_reuse(const struct gpupipe_bounce *bounce,
+			  struct gpupipe_call *call, enum gpupipe_slot slot)
+{
+	struct gpupipe_operand *operand = &call->operand[slot];
+
+	if (!bounce->reusable)
+		return;
+	operand->addr = bounce->mapped;
+	operand->count = (MPI_Count) bounce->reusable->layout.size;
+	operand->type = MPI_BYTE;
+	if (slot == GPUPIPE_RECV)
+		note_receive(bounce, call, bounce->reusable->allocations);
+}
+
 int gpupipe_bounce_map(struct gpupipe_bounce *bounce, struct gpupipe_call *call,
 		       const struct gpupipe_access *access,
 		       const void *on_device,
@@ -376,8 +418,10 @@ int gpupipe_bounce_map(struct gpupipe_bounce *bounce, struct gpupipe_call *call,
 		bounce->pieces->host = bounce->mapped;
 		bounce->packed = true;
 	}
-	if (!ret && !(ret = retype(bounce, call, access, type)))
+	if (!ret && !(ret = retype(bounce, call, access, type))) {
 		call->operand[access->slot].addr = bounce->mapped;
+		note_reusable(bounce);
+	}
 	gpupipe_type_put(type);
 	return ret;
 }

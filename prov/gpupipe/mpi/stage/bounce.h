@@ -25,6 +25,8 @@ struct gpupipe_bounce {
 	int piece_count;
 	struct gpupipe_host host;
 	void *mapped;
+	/* Its view, if it is just mapped, and in one ordinary allocation. */
+	const struct gpupipe_view *reusable;
 	/* If the mapping follows the default stream, a byte of it on a device.
 	 */
 	const void *follows;
@@ -81,6 +83,13 @@ int gpupipe_bounce_map(struct gpupipe_bounce *bounce, struct gpupipe_call *call,
 		       const void *on_device,
 		       const struct gpupipe_memory *first, unsigned int flags);
 void gpupipe_bounce_cleanup(struct gpupipe_bounce *bounce);
+
+/* For one that is reusable or unused: whether its allocation is still there. */
+bool gpupipe_bounce_lasts(const struct gpupipe_bounce *bounce);
+
+/* Then this points another call's arguments at it. */
+void gpupipe_bounce_reuse(const struct gpupipe_bounce *bounce,
+			  struct gpupipe_call *call, enum gpupipe_slot slot);
 
 /* The program may learn that its receive has ended, and free the memory. */
 void gpupipe_bounce_let_go(const struct gpupipe_bounce *bounce);

@@ -8,6 +8,7 @@
 #include "gpu/device_block.h"
 #include "mpi/stage/job.h"
 #include "mpi/stage/partition.h"
+#include "mpi/stage/reuse.h"
 #include "mpi/util/fault.h"
 
 /* Enough for the messages of a halo, which malloc() would slow down. */
@@ -51,6 +52,7 @@ struct gpupipe_job *gpupipe_job_open(struct gpupipe_call *call)
 		return NULL;
 	}
 	job->entry = call->entry;
+	gpupipe_reuse_label(job, call);
 	job->owner =
 		call->file ? (uintptr_t) call->file : (uintptr_t) call->win;
 	job->target = call->target;
@@ -62,6 +64,9 @@ struct gpupipe_job *gpupipe_job_open(struct gpupipe_call *call)
 
 void gpupipe_job_close(struct gpupipe_job *job)
 {
+	job = gpupipe_reuse_keep(job);
+	if (!job)
+		return;
 	gpupipe_partition_forget(job);
 	for (int slot = 0; slot < GPUPIPE_SLOTS; slot++)
 		gpupipe_bounce_cleanup(&job->bounce[slot]);

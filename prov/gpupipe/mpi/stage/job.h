@@ -10,8 +10,20 @@
 
 #include "mpi/stage/bounce.h"
 
+/* All that a message's mappings depend on. It has no padding. */
+struct gpupipe_label {
+	/* NULL if its job cannot be reused: see stage/reuse.h. */
+	const struct gpupipe_entry *entry;
+	struct gpupipe_buffer_label {
+		const void *addr;
+		MPI_Count count;
+		uint64_t type, with_self;
+	} buffers[GPUPIPE_RECV + 1];
+};
+
 struct gpupipe_job {
 	const struct gpupipe_entry *entry;
+	struct gpupipe_label label;
 	struct gpupipe_bounce bounce[GPUPIPE_SLOTS];
 	struct gpupipe_device_block *scratch;
 	bool active; /* loaded, and not yet settled */

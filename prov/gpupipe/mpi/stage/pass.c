@@ -17,7 +17,7 @@
 /* A message handle does not tell its source, so this holds for all of them. */
 static atomic_bool probed_self;
 
-static bool is_self(MPI_Comm comm, int peer)
+bool gpupipe_is_self(MPI_Comm comm, int peer)
 {
 	int rank, inter;
 
@@ -29,7 +29,7 @@ static bool is_self(MPI_Comm comm, int peer)
 
 bool gpupipe_pass_note_probe(MPI_Comm comm, int source)
 {
-	if (!is_self(comm, source))
+	if (!gpupipe_is_self(comm, source))
 		return false;
 	probed_self = true;
 	return true;
@@ -42,7 +42,7 @@ static bool may_meet_self(const struct gpupipe_call *call,
 
 	if (call->message)
 		return probed_self;
-	return peer == MPI_ANY_SOURCE || is_self(call->comm, peer);
+	return peer == MPI_ANY_SOURCE || gpupipe_is_self(call->comm, peer);
 }
 
 /* Only MPICH leaves the origin alone, for these windows and targets. */
@@ -96,7 +96,7 @@ static bool route_passes(const struct gpupipe_call *call,
 static bool with_self(const struct gpupipe_call *call, enum gpupipe_slot slot)
 {
 	return call->entry->form->scope == GPUPIPE_PAIR &&
-	       is_self(call->comm, call->operand[slot].peer);
+	       gpupipe_is_self(call->comm, call->operand[slot].peer);
 }
 
 bool gpupipe_sends_to_self(const struct gpupipe_call *call)
@@ -132,7 +132,7 @@ bool gpupipe_pass_message(MPI_Comm comm, int peer, MPI_Datatype type)
 	return gpupipe_comm_ok(comm) && gpupipe_type_ok(type) &&
 	       gpupipe_passes(GPUPIPE_TRAFFIC_MESSAGES) &&
 	       (PASSES_EVERY_MESSAGE || peer != MPI_ANY_SOURCE) &&
-	       gpupipe_type_plain(type) && !is_self(comm, peer);
+	       gpupipe_type_plain(type) && !gpupipe_is_self(comm, peer);
 }
 
 bool gpupipe_pass_as_view(const struct gpupipe_call *call,

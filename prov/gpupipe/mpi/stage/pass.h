@@ -19,6 +19,8 @@ bool gpupipe_pass_as_view(const struct gpupipe_call *call,
 			  const struct gpupipe_access *access,
 			  unsigned int *flags);
 
+bool gpupipe_is_self(MPI_Comm comm, int peer);
+
 /* Whether the call has a message to, or from, the rank that makes it. */
 bool gpupipe_sends_to_self(const struct gpupipe_call *call);
 bool gpupipe_receives_from_self(const struct gpupipe_call *call);

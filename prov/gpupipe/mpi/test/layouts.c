@@ -306,23 +306,25 @@ static void root_beyond_limits(void)
 	MPI_Type_free(&sparse);
 }
 
-static unsigned int *closed_gate;
+static unsigned int closed_gate[1];
 
-/* Until it is opened, the default stream has yet to fill the buffer. */
+static void await_gate(void *gate)
+{
+	while (!__atomic_load_n((unsigned int *) gate, __ATOMIC_ACQUIRE))
+		usleep(100);
+}
+
+/*
+ * Until it is opened, the default stream has yet to fill the buffer. A wait on
+ * a value would also stall whichever stream shares its hardware queue.
+ */
 static unsigned int *close_gate(void *data, size_t len)
 {
-	unsigned int *gate;
-
-	if (!closed_gate)
-		FT_CU(cuMemHostAlloc((void **) &closed_gate, sizeof(*gate),
-				     CU_MEMHOSTALLOC_DEVICEMAP |
-					     CU_MEMHOSTALLOC_PORTABLE));
-	gate = closed_gate;
-	*gate = 0;
-	FT_CU(cuStreamWaitValue32(CU_STREAM_LEGACY, (CUdeviceptr) gate, 1,
-				  CU_STREAM_WAIT_VALUE_EQ));
+	FT_CU(cuStreamSynchronize(CU_STREAM_LEGACY));
+	*closed_gate = 0;
+	FT_CU(cuLaunchHostFunc(CU_STREAM_LEGACY, await_gate, closed_gate));
 	FT_CU(cuMemsetD8Async((CUdeviceptr) data, 7, len, CU_STREAM_LEGACY));
-	return gate;
+	return closed_gate;
 }
 
 static void expect_sevens(const int *data, int count)
@@ -897,6 +899,42 @@ static void posts_to_self(void)
 	MUST(MPI_Comm_free(&comm));
 }
 
+/* The same arguments name a new array, and then a new type. */
+static void posts_again(void)
+{
+	const size_t len = sizeof(int) * 2 * FIELD;
+	int *recv = buffer(len), *got = host_buffer(len);
+	MPI_Datatype type = every_other_int(FIELD);
+	CUdeviceptr data = 0;
+	MPI_Request request;
+	MPI_Status status;
+	int count;
+
+	for (int round = 0; round < 9; round++) {
+		if (round % 3 == 0 && data)
+			FT_CU(cuMemFree(data));
+		if (round % 3 == 0)
+			FT_CU(cuMemAlloc(&data, len));
+		if (round == 8) {
+			MPI_Type_free(&type);
+			type = every_other_int(FIELD / 2);
+		}
+		FT_CU(cuMemsetD32(data, round, len / sizeof(int)));
+		MUST(MPI_Irecv(recv, 1, type, world.left, 0, world.comm,
+			       &request));
+		MUST(MPI_Send((void *) data, 1, type, world.right, 0,
+			      world.comm));
+		MUST(MPI_Wait(&request, &status));
+		MUST(MPI_Get_count(&status, MPI_INT, &count));
+		EXPECT(count == (round == 8 ? FIELD / 2 : FIELD));
+		load(got, recv, len);
+		for (size_t i = 0; i < FIELD; i++)
+			EXPECT(got[2 * i] == round - ((int) i >= count));
+	}
+	FT_CU(cuMemFree(data));
+	MPI_Type_free(&type);
+}
+
 const struct scenario layout_scenarios[] = {
 	{.name = "posts to self", .run = posts_to_self},
 	{.name = "posts to self, behind the default stream",
@@ -913,6 +951,7 @@ const struct scenario layout_scenarios[] = {
 	{.name = "posts mark each call",
 	 .run = posts_mark_each_call,
 	 .device_only = true},
+	{.name = "posts again", .run = posts_again, .device_only = true},
 	{.name = "posts in runs", .run = posts_in_runs, .device_only = true},
 	{.name = "posts keep the attached space",
 	 .run = buffered_behind_gate,

@@ -20,6 +20,7 @@
 
 /* A type's parts are translated while it is. */
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static uint64_t last_number;
 static int key = MPI_KEYVAL_INVALID;
 
 struct gpupipe_recent_type gpupipe_recent_types[GPUPIPE_RECENT_TYPES];
@@ -295,6 +296,7 @@ static struct gpupipe_type *translate(MPI_Datatype handle)
 		return NULL;
 	}
 	type->refs = 1;
+	type->number = ++last_number;
 	if (gpupipe_combiner_predefined(recipe.combiner)) {
 		ret = gpupipe_layout_check(make_predefined(type, handle));
 	} else {

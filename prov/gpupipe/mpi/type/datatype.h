@@ -10,6 +10,8 @@
 /* A datatype's translation. It is kept with the type, and may outlive it. */
 struct gpupipe_type {
 	atomic_int refs;
+	/* Unlike its handle, this is never used again. */
+	uint64_t number;
 	/* Of one element. */
 	struct gpupipe_layout layout;
 	ptrdiff_t extent;

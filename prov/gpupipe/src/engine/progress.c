@@ -97,7 +97,7 @@ static void serve_peer(struct gpupipe_peer *peer)
 	gpupipe_txq_flush(&peer->conn);
 }
 
-static GPUPIPE_RARE void serve_peers(struct gpupipe_endpoint *endpoint)
+GPUPIPE_RARE void gpupipe_serve_peers(struct gpupipe_endpoint *endpoint)
 {
 	uint64_t now = endpoint->domain->now;
 	bool retry = now - endpoint->last_retry >= REFUSED_RETRY;
@@ -144,7 +144,7 @@ static void move_on(struct gpupipe_endpoint *endpoint)
 		gpupipe_chunks_wake(endpoint, endpoint->rndv.starved);
 	}
 	if (!gpupipe_list_empty(&endpoint->conns.ready))
-		serve_peers(endpoint);
+		gpupipe_serve_peers(endpoint);
 	if (endpoint->rndv.loopback)
 		gpupipe_loopback_start(endpoint->rndv.loopback,
 				       endpoint->domain->now);

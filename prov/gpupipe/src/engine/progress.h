@@ -19,4 +19,9 @@ static inline bool gpupipe_domain_progress(struct gpupipe_domain *domain)
 	return gpupipe_domain_poll(domain, true);
 }
 
+struct gpupipe_endpoint;
+
+/* The part of a poll that sends what has been waiting. */
+void gpupipe_serve_peers(struct gpupipe_endpoint *endpoint);
+
 #endif

@@ -91,13 +91,6 @@ static int admit(struct gpupipe_peer *peer, const struct gpupipe_op *op)
 	return 0;
 }
 
-/* The run goes on after this poll, should it be longer than the last. */
-static GPUPIPE_RARE void release_lazy_sends(struct gpupipe_domain *domain)
-{
-	gpupipe_domain_poll(domain, false);
-	domain->lazy_run.poll = domain->application_poll;
-}
-
 static inline bool may_start(const struct gpupipe_request *request,
 			     bool *last_lazy)
 {
@@ -144,7 +137,7 @@ static int transmit(const struct gpupipe_send *send)
 		gpupipe_request_posted(request);
 		gpupipe_request_unref(request);
 		if (last_lazy)
-			release_lazy_sends(peer->endpoint->domain);
+			gpupipe_serve_peers(peer->endpoint);
 		return 0;
 	}
 	gpupipe_send_unfollow(request);

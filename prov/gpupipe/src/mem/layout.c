@@ -22,13 +22,17 @@ int gpupipe_buffer_resolve(struct gpupipe_buffer *buffer,
 	segment->remembered = false;
 	buffer->mapped = view;
 	buffer->follows |= view->flags & GPUPIPE_VIEW_FOLLOWS;
+	segment->memory = view->allocations[0];
 	if (gpupipe_view_plain(view)) {
 		segment->base = gpupipe_view_base(view) +
 				(segment->base - view->address);
-		return gpupipe_pointer_query(segment->base, &segment->memory);
+		/* Each mapping of a reservation has an id of its own. */
+		return segment->memory.vmm
+			       ? gpupipe_pointer_query(segment->base,
+						       &segment->memory)
+			       : 0;
 	}
 	segment->view = view;
-	segment->memory = view->allocations[0];
 	buffer->has_device = true;
 	return 0;
 }

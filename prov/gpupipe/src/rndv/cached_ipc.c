@@ -2,6 +2,7 @@
 
 #include "rndv/cached_ipc.h"
 #include "mem/import.h"
+#include "rndv/layout.h"
 #include "rndv/protocols.h"
 
 static void give_back(struct gpupipe_request *request)
@@ -28,8 +29,10 @@ static void copied(struct gpupipe_copy *copy)
 
 static struct gpupipe_selection
 selection_for(const struct gpupipe_request *request,
-	      const struct gpupipe_gpu *gpu, const struct gpupipe_wire_rts *rts)
+	      const struct gpupipe_gpu *gpu,
+	      const struct gpupipe_arrival *arrival)
 {
+	const struct gpupipe_wire_rts *rts = arrival->rts;
 	struct gpupipe_select_input input = gpupipe_select_input_of(
 		request, gpu, (unsigned int) gpupipe_max(rts->batch, 1));
 
@@ -38,32 +41,82 @@ selection_for(const struct gpupipe_request *request,
 	input.abilities &= rts->abilities & ~request->peer->rndv.barred;
 	if (input.forced == GPUPIPE_PROTOCOL_AUTO)
 		input.forced = rts->protocol;
+	if (arrival->offer->has_layout)
+		input.time_slice_ns = 0;
 	return gpupipe_select(&input);
 }
 
-static void copy_from(struct gpupipe_request *request,
-		      struct gpupipe_import *import, size_t offset)
+GPUPIPE_INLINE void copy_from(struct gpupipe_request *request,
+			      struct gpupipe_import *import,
+			      const struct gpupipe_span *span)
 {
-	const struct gpupipe_segment *segment = &request->buffer.segments[0];
-	struct gpupipe_span span =
-		gpupipe_import_device_span(import, offset, request->moved);
-
 	request->mapping = import;
 	request->path = GPUPIPE_PATH_IPC;
-	request->peer->endpoint->rndv.cached_ipc_receive = request;
 	request->peer->endpoint->conns.stats.loans++;
 	gpupipe_copy_init(&request->copy, copied);
-	gpupipe_copier_add(request->domain->copier, segment->gpu,
-			   &request->copy, segment->base, &span, false);
+	gpupipe_buffer_copy(&request->buffer, 0, span, false,
+			    request->domain->copier, &request->copy);
 	if (request->copy.pending)
 		gpupipe_request_ref(request);
 	else
 		give_back(request);
 }
 
+static void copy_range(struct gpupipe_request *request,
+		       struct gpupipe_import *import, size_t offset)
+{
+	struct gpupipe_span span =
+		gpupipe_import_device_span(import, offset, request->moved);
+
+	if (gpupipe_buffer_is_range(&request->buffer))
+		request->peer->endpoint->rndv.cached_ipc_receive = request;
+	copy_from(request, import, &span);
+}
+
+static bool receive_range(struct gpupipe_request *request,
+			  const struct gpupipe_gpu *gpu,
+			  const struct gpupipe_wire_offer *offer)
+{
+	struct gpupipe_import *import = gpupipe_import_find(
+		&request->peer->conn.identity, offer->mapping.id, gpu,
+		offer->mapping.position, request->moved);
+
+	if (import)
+		copy_range(request, import, offer->mapping.position);
+	return import;
+}
+
+/* A table would need a second mapping, and so takes the full protocol. */
+static bool receive_layout(struct gpupipe_request *request,
+			   const struct gpupipe_gpu *gpu,
+			   const struct gpupipe_wire_offer *offer)
+{
+	struct gpupipe_wire_layout layout;
+	struct gpupipe_import *import;
+	struct gpupipe_side side;
+	int64_t low, high;
+
+	memcpy(&layout, offer + 1, sizeof(layout));
+	gpupipe_layout_read(&layout, &side);
+	if (layout.table.size ||
+	    !gpupipe_shape_bounds(&side.shape, request->moved, &low, &high))
+		return false;
+	import = gpupipe_import_find(&request->peer->conn.identity,
+				     offer->mapping.id, gpu,
+				     offer->mapping.position + low, high - low);
+	if (!import)
+		return false;
+	side.shape.base =
+		(char *) ((uintptr_t) import->base + offer->mapping.position);
+	copy_from(request, import,
+		  &(struct gpupipe_span){NULL, request->moved, true,
+					 &import->key.context, &side});
+	return true;
+}
+
 static bool offers_mapping(const struct gpupipe_arrival *arrival)
 {
-	return arrival->offer && !arrival->offer->has_layout &&
+	return arrival->offer &&
 	       arrival->offer->proto == gpupipe_proto_ipc.id &&
 	       gpupipe_cached_ipc_allowed_by(arrival->rts->protocol);
 }
@@ -73,23 +126,19 @@ bool gpupipe_cached_ipc_receive(struct gpupipe_request *request,
 				const struct gpupipe_arrival *arrival)
 {
 	const struct gpupipe_wire_offer *offer = arrival->offer;
-	struct gpupipe_peer *peer = request->peer;
-	struct gpupipe_import *import;
 	struct gpupipe_selection selection;
 
 	if (!gpu || !offers_mapping(arrival) ||
-	    !gpupipe_cached_ipc_applies(request))
+	    !gpupipe_cached_ipc_applies(request) ||
+	    (!gpu->kernel &&
+	     (offer->has_layout || request->buffer.segments->view)))
 		return false;
-	selection = selection_for(request, gpu, arrival->rts);
-	if (selection.protocol != &gpupipe_proto_ipc)
+	selection = selection_for(request, gpu, arrival);
+	if (selection.protocol != &gpupipe_proto_ipc ||
+	    !(offer->has_layout ? receive_layout(request, gpu, offer)
+				: receive_range(request, gpu, offer)))
 		return false;
-	import = gpupipe_import_find(&peer->conn.identity, offer->mapping.id,
-				     gpu, offer->mapping.position,
-				     request->moved);
-	if (!import)
-		return false;
-	peer->endpoint->conns.stats.path_reason = selection.reason;
-	copy_from(request, import, offer->mapping.position);
+	request->peer->endpoint->conns.stats.path_reason = selection.reason;
 	return true;
 }
 
@@ -102,7 +151,7 @@ bool gpupipe_cached_ipc_receive_again(struct gpupipe_request *request,
 	struct gpupipe_import *import;
 
 	if (!gpupipe_cached_ipc_follows(request, earlier) ||
-	    !offers_mapping(arrival))
+	    !offers_mapping(arrival) || offer->has_layout)
 		return false;
 	import = earlier->mapping;
 	if (offer->mapping.id != import->key.id ||
@@ -111,6 +160,6 @@ bool gpupipe_cached_ipc_receive_again(struct gpupipe_request *request,
 		return false;
 	gpupipe_cached_ipc_prepare_like(request, earlier);
 	gpupipe_import_ref(import);
-	copy_from(request, import, offer->mapping.position);
+	copy_range(request, import, offer->mapping.position);
 	return true;
 }

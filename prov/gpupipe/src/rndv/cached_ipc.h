@@ -28,8 +28,7 @@ static inline bool
 gpupipe_cached_ipc_applies(const struct gpupipe_request *request)
 {
 	return request->verb <= GPUPIPE_VERB_TAGGED &&
-	       gpupipe_buffer_is_range(&request->buffer) &&
-	       request->peer->conn.local &&
+	       request->buffer.count == 1 && request->peer->conn.local &&
 	       gpupipe_cached_ipc_allowed_by(
 		       request->domain->settings.protocol) &&
 	       !gpupipe_conn_same_process(&request->peer->conn);

@@ -44,25 +44,34 @@ static int offer_table(struct gpupipe_rndv *rndv, struct gpupipe_table *table)
 	return offer_address(rndv, &segment, block->base, &rndv->layout.table);
 }
 
+const char *gpupipe_layout_describe(const struct gpupipe_segment *segment,
+				    struct gpupipe_wire_layout *layout)
+{
+	const struct gpupipe_view *view = segment->view;
+	struct gpupipe_shape shape = gpupipe_layout_shape(
+		&view->layout, view->origin, segment->base - view->address);
+
+	*layout = (struct gpupipe_wire_layout){.position = shape.position,
+					       .alignment =
+						       view->layout.alignment};
+	memcpy(layout->words, shape.dims, sizeof(shape.dims));
+	return shape.base;
+}
+
 int gpupipe_layout_offer(struct gpupipe_rndv *rndv,
 			 struct gpupipe_wire_offer *offer)
 {
 	struct gpupipe_segment *segment = &rndv->request->buffer.segments[0];
-	const struct gpupipe_view *view = segment->view;
-	struct gpupipe_shape shape = gpupipe_layout_shape(
-		&view->layout, view->origin, segment->base - view->address);
+	struct gpupipe_table *table = segment->view->layout.table;
 
 	/* An OFFER record has no room for a layout. */
 	if (rndv->running)
 		return -FI_ENOSYS;
 	offer->has_layout = true;
-	rndv->layout = (struct gpupipe_wire_layout){
-		.position = shape.position,
-		.alignment = view->layout.alignment};
-	memcpy(rndv->layout.words, shape.dims, sizeof(shape.dims));
-	return offer_address(rndv, segment, shape.base, &offer->mapping)
-		       ?: (shape.table ? offer_table(rndv, view->layout.table)
-				       : 0);
+	return offer_address(rndv, segment,
+			     gpupipe_layout_describe(segment, &rndv->layout),
+			     &offer->mapping)
+		       ?: (table ? offer_table(rndv, table) : 0);
 }
 
 bool gpupipe_layout_can_copy(const struct gpupipe_rndv *rndv,
@@ -90,20 +99,30 @@ static int map_table(struct gpupipe_rndv *rndv, struct gpupipe_shape *shape)
 							       : 0;
 }
 
+void gpupipe_layout_read(const struct gpupipe_wire_layout *layout,
+			 struct gpupipe_side *side)
+{
+	struct gpupipe_shape *shape = &side->shape;
+
+	*side = (struct gpupipe_side){.shape.position = layout->position,
+				      .alignment = layout->alignment};
+	memcpy(shape->dims, layout->words, sizeof(shape->dims));
+	/* With a false alignment, the kernel would fault or run past a row. */
+	for (int i = 0; !layout->table.size && i < GPUPIPE_DIMS; i++)
+		side->alignment |= shape->dims[i].size | shape->dims[i].stride;
+}
+
 int gpupipe_layout_map_offer(struct gpupipe_rndv *rndv,
 			     struct gpupipe_span *span,
 			     struct gpupipe_side *side)
 {
-	const struct gpupipe_wire_layout *layout = &rndv->layout;
 	struct gpupipe_shape *shape = &side->shape;
 	struct gpupipe_span all = {0};
 	int64_t low, high;
 	int ret;
 
-	*side = (struct gpupipe_side){.shape.position = layout->position,
-				      .alignment = layout->alignment};
-	memcpy(shape->dims, layout->words, sizeof(shape->dims));
-	if (layout->table.size && (ret = map_table(rndv, shape)))
+	gpupipe_layout_read(&rndv->layout, side);
+	if (rndv->layout.table.size && (ret = map_table(rndv, shape)))
 		return ret;
 	if (!gpupipe_shape_bounds(shape, span->len, &low, &high))
 		return -FI_EACCES;
@@ -113,9 +132,6 @@ int gpupipe_layout_map_offer(struct gpupipe_rndv *rndv,
 	if (ret)
 		return ret;
 	shape->base = (char *) ((uintptr_t) all.base - low);
-	/* With a false alignment, the kernel would fault or run past a row. */
-	for (int i = 0; !shape->table && i < GPUPIPE_DIMS; i++)
-		side->alignment |= shape->dims[i].size | shape->dims[i].stride;
 	*span = (struct gpupipe_span){NULL, span->len, true, all.mapped_in,
 				      side};
 	return 0;

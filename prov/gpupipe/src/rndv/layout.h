@@ -10,6 +10,14 @@
 
 #include "rndv/rndv.h"
 
+/* Describes a view, apart from its table. Gives the address to offer. */
+const char *gpupipe_layout_describe(const struct gpupipe_segment *segment,
+				    struct gpupipe_wire_layout *layout);
+
+/* The reverse. The shape has yet to get its base and any table. */
+void gpupipe_layout_read(const struct gpupipe_wire_layout *layout,
+			 struct gpupipe_side *side);
+
 /* Offers the buffer, and leaves its layout in rndv->layout. */
 int gpupipe_layout_offer(struct gpupipe_rndv *rndv,
 			 struct gpupipe_wire_offer *offer);

@@ -4,6 +4,7 @@
 #include "conn/route.h"
 #include "rndv/cached_ipc.h"
 #include "rndv/ipc.h"
+#include "rndv/layout.h"
 #include "send/batch.h"
 #include "send/rts.h"
 #include "send/send.h"
@@ -13,6 +14,8 @@ struct cached_ipc_record {
 	struct gpupipe_wire_envelope envelope;
 	struct gpupipe_wire_rts rts;
 	struct gpupipe_wire_offer offer;
+	/* Only a view has this. */
+	struct gpupipe_wire_layout layout;
 };
 
 static void write_record(struct cached_ipc_record *cached,
@@ -22,7 +25,6 @@ static void write_record(struct cached_ipc_record *cached,
 {
 	cached->record = send_head->record;
 	cached->record.type = GPUPIPE_RECORD_RTS;
-	cached->record.size = sizeof(*cached);
 	/* If it is pushed after all, we still count on a FIN. */
 	cached->record.flags |= GPUPIPE_RECORD_ACK;
 	gpupipe_rts_prefetchable(request, &cached->record);
@@ -46,28 +48,45 @@ static bool send_cached(struct gpupipe_request *request,
 	struct gpupipe_peer *peer = request->peer;
 	const struct gpupipe_export *export = gpupipe_exports_find(
 		&peer->endpoint->rndv.exports, segment, peer);
+	size_t size = segment->view
+			      ? sizeof(struct cached_ipc_record)
+			      : offsetof(struct cached_ipc_record, layout);
 	struct gpupipe_packet *packet;
 	struct cached_ipc_record *cached;
 
-	if (!export ||
-	    !(packet = gpupipe_txq_reserve(&peer->conn, sizeof(*cached),
-					   peer->tx.device_sends > 1)))
+	if (!export || !(packet = gpupipe_txq_reserve(
+				 &peer->conn, size, peer->tx.device_sends > 1)))
 		return false;
 	cached = (void *) gpupipe_packet_next(packet);
 	write_record(cached, request, send_head, batch);
 	gpupipe_offer_export(&cached->offer, export, segment);
-	gpupipe_packet_commit(packet, sizeof(*cached));
+	cached->record.size = (uint32_t) size;
+	if (segment->view) {
+		cached->offer.has_layout = true;
+		cached->offer.mapping.position =
+			(uintptr_t) gpupipe_layout_describe(segment,
+							    &cached->layout) -
+			export->base;
+	} else {
+		peer->endpoint->rndv.cached_ipc_send = request;
+		peer->endpoint->rndv.cached_ipc_poll = request->domain->polls;
+	}
+	gpupipe_packet_commit(packet, size);
 	request->cached_ipc = true;
 	gpupipe_request_await(request);
-	peer->endpoint->rndv.cached_ipc_send = request;
-	peer->endpoint->rndv.cached_ipc_poll = request->domain->polls;
 	peer->endpoint->conns.stats.loans++;
 	return true;
+}
+
+static bool has_table(const struct gpupipe_segment *segment)
+{
+	return segment->view && segment->view->layout.table;
 }
 
 int gpupipe_send_cached_ipc(struct gpupipe_send *send)
 {
 	return send->maps && gpupipe_cached_ipc_applies(send->request) &&
+			       !has_table(send->request->buffer.segments) &&
 			       send_cached(send->request, send->send_head,
 					   send->batch)
 		       ? 0

@@ -20,10 +20,10 @@ int gpupipe_send_follow(struct gpupipe_request *request);
 void gpupipe_send_unfollow(struct gpupipe_request *request);
 
 /*
- * For a send that has a fence: whether more lazy ones are expected, so that it
- * waits for them, and one question about the stream serves all. The first does
- * not wait, and any poll ends the wait. With `last` set, the caller makes that
- * poll once the send is queued.
+ * For a send that has a fence: whether it waits for more lazy ones, so that one
+ * question about the stream serves all. As many are expected as last time. The
+ * first does not wait, and any poll ends the wait. With `last` set, the caller
+ * serves the peers once the send is queued.
  */
 bool gpupipe_send_gathers(const struct gpupipe_request *request, bool *last);
 
