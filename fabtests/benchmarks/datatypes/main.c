@@ -16,7 +16,7 @@
 
 #include "pattern.h"
 
-#define ROUNDS 7
+#define ROUNDS 21
 #define ROUND_SECONDS 0.005
 #define WARM_UP 4
 

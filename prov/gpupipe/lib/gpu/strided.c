@@ -13,6 +13,9 @@
 #define WORD_MAX 16
 /* Past this many blocks for one copy, its threads loop. */
 #define BLOCKS_MAX 2048
+/* In a transpose of so many blocks, a thread sets up once for several words. */
+#define LONG_TRANSPOSE_BLOCKS 128
+#define LONG_TRANSPOSE_WORDS 4
 /* A copy engine takes about 6 ns for each short row. */
 #define ENGINE_ROWS_MAX 8192
 
@@ -86,6 +89,9 @@ unsigned int gpupipe_strided_plan(struct gpupipe_layout_copy *copies,
 	for (unsigned int i = 0; i < count; i++) {
 		size_t each = (size_t) THREADS * copies[i].word;
 
+		if (copies[i].across &&
+		    copies[i].len >= LONG_TRANSPOSE_BLOCKS * each)
+			each *= LONG_TRANSPOSE_WORDS;
 		if (each) {
 			blocks += gpupipe_min((copies[i].len + each - 1) / each,
 					      BLOCKS_MAX);

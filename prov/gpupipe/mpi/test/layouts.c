@@ -306,7 +306,7 @@ static void root_beyond_limits(void)
 	MPI_Type_free(&sparse);
 }
 
-static unsigned int closed_gate[1];
+static unsigned int *closed_gate;
 
 static void await_gate(void *gate)
 {
@@ -315,14 +315,24 @@ static void await_gate(void *gate)
 }
 
 /*
- * Until it is opened, the default stream has yet to fill the buffer. A wait on
- * a value would also stall whichever stream shares its hardware queue.
+ * Until it is opened, the default stream has yet to fill the buffer. On the
+ * simulator, a wait on a value may stall any other stream by its queue.
  */
 static unsigned int *close_gate(void *data, size_t len)
 {
+	if (!closed_gate)
+		FT_CU(cuMemHostAlloc(
+			(void **) &closed_gate, sizeof(*closed_gate),
+			CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_PORTABLE));
 	FT_CU(cuStreamSynchronize(CU_STREAM_LEGACY));
 	*closed_gate = 0;
-	FT_CU(cuLaunchHostFunc(CU_STREAM_LEGACY, await_gate, closed_gate));
+	if (simgpu_open())
+		FT_CU(cuLaunchHostFunc(CU_STREAM_LEGACY, await_gate,
+				       closed_gate));
+	else
+		FT_CU(cuStreamWaitValue32(CU_STREAM_LEGACY,
+					  (CUdeviceptr) closed_gate, 1,
+					  CU_STREAM_WAIT_VALUE_EQ));
 	FT_CU(cuMemsetD8Async((CUdeviceptr) data, 7, len, CU_STREAM_LEGACY));
 	return closed_gate;
 }
