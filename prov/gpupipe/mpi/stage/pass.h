@@ -5,7 +5,7 @@
 #ifndef GPUPIPE_MPI_PASS_H
 #define GPUPIPE_MPI_PASS_H
 
-#include "mpi/stage/job.h"
+#include "mpi/stage/bounce.h"
 
 /* Whether the buffer reaches libfabric untouched, wherever it lies. */
 bool gpupipe_pass_as_is(const struct gpupipe_call *call,
