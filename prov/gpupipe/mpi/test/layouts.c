@@ -505,7 +505,8 @@ static void posts_mark_each_call(void)
 
 /*
  * Posts `count` receives and as many sends, and the last `late` sends behind a
- * gate. That opens only once all the others have arrived.
+ * gate. That opens only once all the others have arrived. Under real MPS this
+ * needs CUDA_DEVICE_MAX_CONNECTIONS=32, or the gate may stall a copy's queue.
  */
 static void run_of_posts(int *send, int *recv, int count, int late, int value)
 {
