@@ -26,6 +26,8 @@ enum gpupipe_mpi_family {
 enum gpupipe_mpi_traffic {
 	GPUPIPE_TRAFFIC_MESSAGES = 1 << 0,
 	GPUPIPE_TRAFFIC_WINDOWS = 1 << 1,
+	/* MPICH has a long partitioned message read by RMA. */
+	GPUPIPE_TRAFFIC_PARTITIONS = 1 << 2,
 };
 
 /* The MPI of this process. It changes only while that MPI initialises. */
@@ -43,6 +45,8 @@ struct gpupipe_mpi {
 	bool steered;
 	/* We made it take each rank for a node of its own. */
 	bool hides_nodes;
+	/* The program has started a session, which has its own thread level. */
+	bool has_sessions;
 	/* Counts the starts that found no session open, nor the world. */
 	_Atomic unsigned int life;
 };

@@ -18,17 +18,30 @@
 /* No device memory fits between two host addresses that are this close. */
 #define NARROW (2 << 20)
 
+/* An allocation cannot be freed while a receive into it is pending. */
+static struct {
+	const struct gpupipe_bounce *bounce;
+	struct gpupipe_memory memory;
+} receiving;
+
+static bool is_being_received_into(uintptr_t address)
+{
+	return receiving.bounce && gpupipe_calls_are_serial() &&
+	       address - receiving.memory.base < receiving.memory.size;
+}
+
 /* Most types need not be translated to see that they are in host memory. */
 static const void *find_device(const struct gpupipe_block *block,
 			       struct gpupipe_memory *first)
 {
-	MPI_Count low = 0, span = 0;
+	ptrdiff_t span, low = gpupipe_type_true_extent(block->type, &span);
+	const char *found = (char *) ((uintptr_t) block->addr + low);
 	struct gpupipe_type *type;
-	const char *found;
 
-	REAL(Type_get_true_extent_x)(block->type, &low, &span);
-	found = (char *) ((uintptr_t) block->addr + low);
-	gpupipe_pointer_query(found, first);
+	if (is_being_received_into((uintptr_t) found))
+		*first = receiving.memory;
+	else
+		gpupipe_pointer_query(found, first);
 	if (first->kind == GPUPIPE_MEMORY_DEVICE)
 		return found;
 	if ((size_t) span <= gpupipe_type_size(block->type))
@@ -299,6 +312,19 @@ int gpupipe_bounce_init(struct gpupipe_bounce *bounce,
 	       place(bounce, call, access);
 }
 
+int gpupipe_bounce_withhold(struct gpupipe_bounce *bounce,
+			    struct gpupipe_call *call,
+			    const struct gpupipe_access *access,
+			    const void *on_device)
+{
+	struct gpupipe_operand *operand = &call->operand[access->slot];
+	int ret = find_pieces(bounce, call, access, on_device);
+
+	operand->addr = NULL;
+	operand->count = 0;
+	return ret;
+}
+
 static unsigned int view_flags(const struct gpupipe_type *type,
 			       const struct gpupipe_layout *layout,
 			       unsigned int flags)
@@ -308,6 +334,62 @@ static unsigned int view_flags(const struct gpupipe_type *type,
 		flags |= GPUPIPE_VIEW_FOLLOWS;
 	return (flags & ~GPUPIPE_BOUNCE_GAPS_FOLLOW) |
 	       gpupipe_type_view_flags(type);
+}
+
+/* Memory without a context may be a reservation of many mappings. */
+static void note_receive(const struct gpupipe_bounce *bounce,
+			 const struct gpupipe_call *call,
+			 const struct gpupipe_memory *first)
+{
+	if (call->entry->timing == GPUPIPE_NONBLOCKING &&
+	    first->kind == GPUPIPE_MEMORY_DEVICE && first->context &&
+	    gpupipe_calls_are_serial()) {
+		receiving.bounce = bounce;
+		receiving.memory = *first;
+	}
+}
+
+void gpupipe_bounce_let_go(const struct gpupipe_bounce *bounce)
+{
+	if (receiving.bounce == bounce)
+		receiving.bounce = NULL;
+}
+
+/* Until its allocation is prepared, a view has more to do at each post. */
+static void note_reusable(struct gpupipe_bounce *bounce)
+{
+	const struct gpupipe_view *view =
+		gpupipe_provider_hooks()->find(bounce->mapped, 0);
+
+	if (!bounce->pieces && !bounce->has_type && !view->layout.table &&
+	    view->uniform && view->allocation_count == 1 &&
+	    view->allocations->context && view->allocations->syncs_memops)
+		bounce->reusable = view;
+}
+
+bool gpupipe_bounce_lasts(const struct gpupipe_bounce *bounce)
+{
+	const struct gpupipe_memory *memory =
+		bounce->reusable ? bounce->reusable->allocations : NULL;
+
+	return !memory ||
+	       memory->id == (is_being_received_into(memory->base)
+				      ? receiving.memory.id
+				      : gpupipe_pointer_id(memory->base));
+}
+
+void gpupipe_bounce_reuse(const struct gpupipe_bounce *bounce,
+			  struct gpupipe_call *call, enum gpupipe_slot slot)
+{
+	struct gpupipe_operand *operand = &call->operand[slot];
+
+	if (!bounce->reusable)
+		return;
+	operand->addr = bounce->mapped;
+	operand->count = (MPI_Count) bounce->reusable->layout.size;
+	operand->type = MPI_BYTE;
+	if (slot == GPUPIPE_RECV)
+		note_receive(bounce, call, bounce->reusable->allocations);
 }
 
 int gpupipe_bounce_map(struct gpupipe_bounce *bounce, struct gpupipe_call *call,
@@ -326,6 +408,8 @@ int gpupipe_bounce_map(struct gpupipe_bounce *bounce, struct gpupipe_call *call,
 			&layout, block.addr, flags, first, &bounce->mapped);
 		if (!ret && (flags & GPUPIPE_VIEW_FOLLOWS))
 			bounce->follows = on_device;
+		if (!ret && access->written)
+			note_receive(bounce, call, first);
 		ret = ret == -FI_ENOSPC ? 1 : gpupipe_layout_check(ret);
 		gpupipe_layout_put(&layout);
 	}
@@ -334,8 +418,10 @@ int gpupipe_bounce_map(struct gpupipe_bounce *bounce, struct gpupipe_call *call,
 		bounce->pieces->host = bounce->mapped;
 		bounce->packed = true;
 	}
-	if (!ret && !(ret = retype(bounce, call, access, type)))
+	if (!ret && !(ret = retype(bounce, call, access, type))) {
 		call->operand[access->slot].addr = bounce->mapped;
+		note_reusable(bounce);
+	}
 	gpupipe_type_put(type);
 	return ret;
 }
@@ -344,6 +430,7 @@ void gpupipe_bounce_cleanup(struct gpupipe_bounce *bounce)
 {
 	if (!bounce->pieces && !bounce->mapped)
 		return;
+	gpupipe_bounce_let_go(bounce);
 	for (int i = 0; i < bounce->piece_count; i++)
 		gpupipe_view_cleanup(&bounce->pieces[i].view);
 	if (bounce->mapped)
@@ -367,13 +454,18 @@ int gpupipe_bounce_renew(const struct gpupipe_bounce *bounce)
 	return gpupipe_layout_check(ret);
 }
 
-bool gpupipe_bounce_bypassed(const struct gpupipe_bounce *bounce)
+/* Whether the provider has put the message of a backed mapping in place. */
+static atomic_bool *filled(const struct gpupipe_bounce *bounce)
 {
-	if (!bounce->mapped || !bounce->written)
-		return bounce->mapped;
-	return atomic_exchange(
-		&gpupipe_provider_hooks()->find(bounce->mapped, 0)->filled,
-		false);
+	return &gpupipe_provider_hooks()->find(bounce->mapped, 0)->filled;
+}
+
+void gpupipe_bounce_reset(const struct gpupipe_bounce *bounce)
+{
+	if (bounce->mapped && bounce->written &&
+	    !atomic_exchange(filled(bounce), false))
+		madvise(bounce->mapped, bounce->pieces->view.layout.size,
+			MADV_DONTNEED);
 }
 
 /* The GPU copies straight to packed host memory, where that is fast. */
@@ -425,18 +517,22 @@ int gpupipe_bounce_load(const struct gpupipe_bounce *bounce, size_t from,
 	return bounce->read ? move(bounce, from, len, true) : 0;
 }
 
+/* The sender has caught up with its GPU, and did so after the receive's post.
+ */
+int gpupipe_bounce_forward(const struct gpupipe_bounce *from,
+			   const struct gpupipe_bounce *to)
+{
+	return (to->gpu != from->gpu && gpupipe_gpu_catch_up(to->on_device)) ||
+	       gpupipe_view_catch_up(&from->pieces->view) ||
+	       gpupipe_view_catch_up(&to->pieces->view) ||
+	       gpupipe_device_copy_view(&to->pieces->view, &from->pieces->view);
+}
+
 int gpupipe_bounce_store(const struct gpupipe_bounce *bounce, size_t from,
 			 size_t len)
 {
-	int ret;
-
-	if (!bounce->written || !len)
+	if (!bounce->written || !len || (bounce->mapped && *filled(bounce)))
 		return 0;
-	ret = gpupipe_gpu_catch_up(bounce->on_device) ||
-	      move(bounce, from, len, false);
-	if (bounce->mapped)
-		madvise(bounce->mapped,
-			MIN(len, bounce->pieces->view.layout.size),
-			MADV_DONTNEED);
-	return -ret;
+	return -(gpupipe_gpu_catch_up(bounce->on_device) ||
+		 move(bounce, from, len, false));
 }

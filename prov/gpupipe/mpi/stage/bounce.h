@@ -25,6 +25,8 @@ struct gpupipe_bounce {
 	int piece_count;
 	struct gpupipe_host host;
 	void *mapped;
+	/* Its view, if it is just mapped, and in one ordinary allocation. */
+	const struct gpupipe_view *reusable;
 	/* If the mapping follows the default stream, a byte of it on a device.
 	 */
 	const void *follows;
@@ -62,6 +64,12 @@ int gpupipe_bounce_init(struct gpupipe_bounce *bounce,
 			const struct gpupipe_access *access,
 			const void *on_device);
 
+/* For a send that gpupipe_bounce_forward() will copy. The MPI gets no bytes. */
+int gpupipe_bounce_withhold(struct gpupipe_bounce *bounce,
+			    struct gpupipe_call *call,
+			    const struct gpupipe_access *access,
+			    const void *on_device);
+
 /* It stands for GPUPIPE_VIEW_FOLLOWS, if the buffer has gaps. */
 #define GPUPIPE_BOUNCE_GAPS_FOLLOW (1U << 31)
 
@@ -76,15 +84,29 @@ int gpupipe_bounce_map(struct gpupipe_bounce *bounce, struct gpupipe_call *call,
 		       const struct gpupipe_memory *first, unsigned int flags);
 void gpupipe_bounce_cleanup(struct gpupipe_bounce *bounce);
 
+/* For one that is reusable or unused: whether its allocation is still there. */
+bool gpupipe_bounce_lasts(const struct gpupipe_bounce *bounce);
+
+/* Then this points another call's arguments at it. */
+void gpupipe_bounce_reuse(const struct gpupipe_bounce *bounce,
+			  struct gpupipe_call *call, enum gpupipe_slot slot);
+
+/* The program may learn that its receive has ended, and free the memory. */
+void gpupipe_bounce_let_go(const struct gpupipe_bounce *bounce);
+
 /* Before a persistent request starts, as its memory may have been made anew. */
 int gpupipe_bounce_renew(const struct gpupipe_bounce *bounce);
 
-/* Whether the provider has put a message in place. Ask once for each. */
-bool gpupipe_bounce_bypassed(const struct gpupipe_bounce *bounce);
+/* After each message: a backed mapping forgets it, and frees its pages. */
+void gpupipe_bounce_reset(const struct gpupipe_bounce *bounce);
 
 /* Fills up to len bytes from a position on, if the MPI will read it. */
 int gpupipe_bounce_load(const struct gpupipe_bounce *bounce, size_t from,
 			size_t len);
+
+/* Copies all of one's buffer to another's. Each is a single block. */
+int gpupipe_bounce_forward(const struct gpupipe_bounce *from,
+			   const struct gpupipe_bounce *to);
 
 /* Writes them back behind the default stream, if the MPI has written it. */
 int gpupipe_bounce_store(const struct gpupipe_bounce *bounce, size_t from,

@@ -152,19 +152,19 @@ struct gpupipe_gpu *gpupipe_gpu_of(const void *addr)
 	return gpu;
 }
 
-static int follow(struct gpupipe_gpu *gpu, const void *addr, const void *key)
+static int follow(struct gpupipe_gpu *gpu, const void *key)
 {
 	int ret;
 
 	if (!gpu || !gpupipe_mpi_settings()->follow_default)
 		return gpu ? 0 : -1;
-	ret = LOCKED(gpupipe_fences_follow(&copier->fences, gpu, key, 1, addr));
+	ret = LOCKED(gpupipe_fences_follow(&copier->fences, gpu, key, 1));
 	return ret < 0 ? gpupipe_device_check(ret) : ret;
 }
 
 int gpupipe_gpu_follow(const void *addr, const void *key)
 {
-	return follow(gpupipe_gpu_of(addr), addr, key);
+	return follow(gpupipe_gpu_of(addr), key);
 }
 
 bool gpupipe_gpu_holds(const void *key)
@@ -172,10 +172,10 @@ bool gpupipe_gpu_holds(const void *key)
 	return LOCKED(copier && gpupipe_fences_find(&copier->fences, key, 1));
 }
 
-static int catch_up(struct gpupipe_gpu *gpu, const void *addr)
+static int catch_up(struct gpupipe_gpu *gpu)
 {
 	const char key = 0;
-	int ret = follow(gpu, addr, &key);
+	int ret = follow(gpu, &key);
 
 	while (ret > 0 && gpupipe_gpu_holds(&key))
 		sched_yield();
@@ -184,26 +184,19 @@ static int catch_up(struct gpupipe_gpu *gpu, const void *addr)
 
 int gpupipe_gpu_catch_up(const void *addr)
 {
-	return addr ? catch_up(gpupipe_gpu_of(addr), addr) : 0;
+	return addr ? catch_up(gpupipe_gpu_of(addr)) : 0;
+}
+
+static int catch_up_on(const struct gpupipe_memory *memory, const void *unused)
+{
+	return catch_up(gpupipe_gpu_for(memory));
 }
 
 int gpupipe_view_catch_up(const struct gpupipe_view *view)
 {
-	struct gpupipe_gpu *first = NULL, *gpu;
-	bool several = false;
-
-	for (size_t i = 1; i < view->allocation_count; i++) {
-		const struct gpupipe_memory *memory = &view->allocations[i];
-
-		if (!gpupipe_view_changes_gpu(view, i))
-			continue;
-		first = first ? first : gpupipe_gpu_for(view->allocations);
-		gpu = gpupipe_gpu_for(memory);
-		several |= gpu != first;
-		if (gpu != first && catch_up(gpu, (void *) memory->base))
-			return -1;
-	}
-	return several ? catch_up(first, view->device_byte) : 0;
+	return view->several_gpus
+		       ? gpupipe_view_each_gpu(view, catch_up_on, NULL)
+		       : 0;
 }
 
 void gpupipe_device_add(struct gpupipe_gpu *gpu, struct gpupipe_copy *copy,
@@ -215,29 +208,38 @@ void gpupipe_device_add(struct gpupipe_gpu *gpu, struct gpupipe_copy *copy,
 	pthread_mutex_unlock(&lock);
 }
 
+/* Gives its first GPU, or NULL. */
+static int prepare_view(const struct gpupipe_view *view,
+			struct gpupipe_gpu **gpu)
+{
+	int ret = gpupipe_view_sync_memops(view, copier);
+
+	*gpu = NULL;
+	if (!ret && view->allocation_count)
+		ret = gpupipe_gpu_get(&copier->gpus, view->allocations, gpu);
+	if (*gpu && !(*gpu)->kernel_tried && !gpupipe_view_plain(view)) {
+		gpupipe_copier_need_kernel(copier, *gpu);
+		gpupipe_copier_load_kernels(copier);
+	}
+	return ret;
+}
+
 static int add_view(const struct gpupipe_view *view, size_t position,
 		    struct gpupipe_copy *copy, const struct gpupipe_span *span,
 		    bool into_span)
 {
-	bool plain = gpupipe_view_plain(view);
-	struct gpupipe_gpu *gpu = NULL;
-	int ret = gpupipe_view_sync_memops(view, copier);
+	struct gpupipe_gpu *gpu;
+	int ret = prepare_view(view, &gpu);
 
-	if (!ret && view->allocation_count)
-		ret = gpupipe_gpu_get(&copier->gpus, view->allocations, &gpu);
 	if (ret)
 		return ret;
-	if (gpu && plain) {
+	if (gpu && gpupipe_view_plain(view))
 		gpupipe_copier_add(copier, gpu, copy,
 				   gpupipe_view_base(view) + position, span,
 				   into_span);
-		return 0;
-	}
-	if (gpu && !gpu->kernel_tried) {
-		gpupipe_copier_need_kernel(copier, gpu);
-		gpupipe_copier_load_kernels(copier);
-	}
-	gpupipe_view_copy(view, position, span, into_span, copier, copy);
+	else
+		gpupipe_view_copy(view, position, span, into_span, copier,
+				  copy);
 	return 0;
 }
 
@@ -382,6 +384,18 @@ int gpupipe_device_wait(struct gpupipe_copy *copy)
 			sched_yield();
 	}
 	return gpupipe_device_check(copy->err);
+}
+
+int gpupipe_device_copy_view(const struct gpupipe_view *to,
+			     const struct gpupipe_view *from)
+{
+	struct gpupipe_copy copy = {0};
+	struct gpupipe_gpu *gpu;
+
+	copy.err = LOCKED(prepare_view(to, &gpu) ?: prepare_view(from, &gpu));
+	if (!copy.err)
+		gpupipe_device_move(to, 0, from, 0, from->layout.size, &copy);
+	return gpupipe_device_wait(&copy);
 }
 
 /* A GPU's reduction kernel. The queue is NULL if that failed to load. */
@@ -531,7 +545,8 @@ const struct gpupipe_view_hooks *gpupipe_provider_hooks(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	pthread_once(&once, find_hooks);
+	if (!hooks)
+		pthread_once(&once, find_hooks);
 	return hooks;
 }
 

@@ -8,6 +8,7 @@
 #include "gpu/device_block.h"
 #include "mpi/stage/job.h"
 #include "mpi/stage/partition.h"
+#include "mpi/stage/reuse.h"
 #include "mpi/util/fault.h"
 
 /* Enough for the messages of a halo, which malloc() would slow down. */
@@ -20,21 +21,22 @@ static size_t spare_count;
 static struct gpupipe_job *get(void)
 {
 	struct gpupipe_job *job;
+	bool locked = gpupipe_lock_calls(&lock);
 
-	pthread_mutex_lock(&lock);
 	job = spare_count ? spare[--spare_count] : malloc(sizeof(*job));
-	pthread_mutex_unlock(&lock);
+	gpupipe_unlock_calls(&lock, locked);
 	return job ? memset(job, 0, sizeof(*job)) : NULL;
 }
 
 static void put(struct gpupipe_job *job)
 {
-	pthread_mutex_lock(&lock);
+	bool locked = gpupipe_lock_calls(&lock);
+
 	if (spare_count < SPARE_MAX)
 		spare[spare_count++] = job;
 	else
 		free(job);
-	pthread_mutex_unlock(&lock);
+	gpupipe_unlock_calls(&lock, locked);
 }
 
 struct gpupipe_job *gpupipe_job_open(struct gpupipe_call *call)
@@ -50,6 +52,7 @@ struct gpupipe_job *gpupipe_job_open(struct gpupipe_call *call)
 		return NULL;
 	}
 	job->entry = call->entry;
+	gpupipe_reuse_label(job, call);
 	job->owner =
 		call->file ? (uintptr_t) call->file : (uintptr_t) call->win;
 	job->target = call->target;
@@ -61,6 +64,9 @@ struct gpupipe_job *gpupipe_job_open(struct gpupipe_call *call)
 
 void gpupipe_job_close(struct gpupipe_job *job)
 {
+	job = gpupipe_reuse_keep(job);
+	if (!job)
+		return;
 	gpupipe_partition_forget(job);
 	for (int slot = 0; slot < GPUPIPE_SLOTS; slot++)
 		gpupipe_bounce_cleanup(&job->bounce[slot]);
@@ -77,6 +83,18 @@ const void *gpupipe_job_input(const struct gpupipe_job *job)
 	return bounce->read && !job->partitions ? bounce->on_device : NULL;
 }
 
+static int load(const struct gpupipe_job *job,
+		const struct gpupipe_bounce *bounce)
+{
+	if (!job->receiver || bounce != &job->bounce[GPUPIPE_SEND])
+		return gpupipe_bounce_load(bounce, 0, SIZE_MAX);
+	if (gpupipe_bounce_forward(bounce,
+				   &job->receiver->bounce[GPUPIPE_RECV]))
+		return -1;
+	job->receiver->copied = bounce->pieces->view.layout.size;
+	return 0;
+}
+
 int gpupipe_job_load(struct gpupipe_job *job, bool catch_up)
 {
 	for (int i = 0; i < job->partitions; i++)
@@ -86,11 +104,21 @@ int gpupipe_job_load(struct gpupipe_job *job, bool catch_up)
 
 		if ((catch_up && bounce->read &&
 		     gpupipe_gpu_catch_up(bounce->on_device)) ||
-		    gpupipe_bounce_load(bounce, 0, SIZE_MAX))
+		    load(job, bounce))
 			return -1;
 	}
 	job->active = true;
 	return 0;
+}
+
+/* Until then, cancelling a receive could give the empty message to another. */
+void gpupipe_job_await_receiver(const struct gpupipe_job *job)
+{
+	int done = !job->receiver || job->receiver == job;
+
+	while (!done && !REAL(Request_get_status)(job->receiver->request, &done,
+						  MPI_STATUS_IGNORE))
+		;
 }
 
 int gpupipe_error_class(int error)
@@ -113,33 +141,40 @@ size_t gpupipe_bytes_received(const MPI_Status *status)
 	return bytes < 0 ? 0 : bytes;
 }
 
-int gpupipe_job_settle(struct gpupipe_job *job, int error,
-		       const MPI_Status *status)
+static int store(const struct gpupipe_job *job, int error,
+		 const MPI_Status *status)
 {
 	const struct gpupipe_bounce *bounce = &job->bounce[GPUPIPE_RECV];
-	bool by_status = job->entry->form->by_status, in_place;
-
-	if (!job->active)
-		return 0;
-	job->active = false;
-	in_place = gpupipe_bounce_bypassed(bounce);
-	if (job->failed) {
-		job->failed = false;
-		return gpupipe_fault(MPI_ERR_OTHER,
-				     "a send to this rank could not read its "
-				     "device buffer, or could not start");
-	}
+	bool by_status = job->entry->form->by_status;
 
 	/* A bounce buffer that was loaded first holds nothing stale. */
-	if (error && !bounce->read &&
-	    !(by_status && gpupipe_error_class(error) == MPI_ERR_TRUNCATE))
-		return 0;
-	if (in_place)
+	if (!bounce->written || job->copied ||
+	    (error && !bounce->read &&
+	     !(by_status && gpupipe_error_class(error) == MPI_ERR_TRUNCATE)))
 		return 0;
 	if (job->partitions)
 		return gpupipe_partition_store_rest(job);
-	if (by_status && bounce->written)
-		return gpupipe_bounce_store(bounce, 0,
-					    gpupipe_bytes_received(status));
-	return gpupipe_bounce_store(bounce, 0, SIZE_MAX);
+	return gpupipe_bounce_store(bounce, 0,
+				    by_status ? gpupipe_bytes_received(status)
+					      : SIZE_MAX);
+}
+
+int gpupipe_job_settle(struct gpupipe_job *job, int error, MPI_Status *status)
+{
+	int ret;
+
+	if (job->copied)
+		REAL(Status_set_elements_x)
+	(status, MPI_BYTE, (MPI_Count) job->copied);
+	if (!job->active)
+		return 0;
+	job->active = false;
+	ret = job->failed
+		      ? gpupipe_fault(MPI_ERR_OTHER,
+				      "a send to this rank could not read its "
+				      "device buffer, or could not start")
+		      : store(job, error, status);
+	job->failed = false;
+	gpupipe_bounce_reset(&job->bounce[GPUPIPE_RECV]);
+	return ret;
 }

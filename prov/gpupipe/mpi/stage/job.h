@@ -10,8 +10,20 @@
 
 #include "mpi/stage/bounce.h"
 
+/* All that a message's mappings depend on. It has no padding. */
+struct gpupipe_label {
+	/* NULL if its job cannot be reused: see stage/reuse.h. */
+	const struct gpupipe_entry *entry;
+	struct gpupipe_buffer_label {
+		const void *addr;
+		MPI_Count count;
+		uint64_t type, with_self;
+	} buffers[GPUPIPE_RECV + 1];
+};
+
 struct gpupipe_job {
 	const struct gpupipe_entry *entry;
+	struct gpupipe_label label;
 	struct gpupipe_bounce bounce[GPUPIPE_SLOTS];
 	struct gpupipe_device_block *scratch;
 	bool active; /* loaded, and not yet settled */
@@ -21,6 +33,11 @@ struct gpupipe_job {
 	bool one_shot, reported;
 	/* It was deferred, and could not be loaded or started. */
 	bool failed;
+
+	/* The receive that it copies to, without the MPI: see stage/self.h. */
+	struct gpupipe_job *receiver;
+	/* Of such a receive: the bytes that it has got. */
+	size_t copied;
 
 	MPI_Request request;
 	UT_hash_handle hh;
@@ -45,9 +62,11 @@ const void *gpupipe_job_input(const struct gpupipe_job *job);
 /* With catch_up, it first waits for the default stream. */
 int gpupipe_job_load(struct gpupipe_job *job, bool catch_up);
 
+/* Once the MPI has its send: waits for the match, if it has a receiver. */
+void gpupipe_job_await_receiver(const struct gpupipe_job *job);
+
 /* Writes back what arrived, given how the MPI's operation ended. */
-int gpupipe_job_settle(struct gpupipe_job *job, int error,
-		       const MPI_Status *status);
+int gpupipe_job_settle(struct gpupipe_job *job, int error, MPI_Status *status);
 
 size_t gpupipe_bytes_received(const MPI_Status *status);
 int gpupipe_error_class(int error);

@@ -10,13 +10,14 @@
 #include "mpi/util/fault.h"
 #include "mpi/util/settings.h"
 
-/* MPICH copies partitions, and messages to the same rank, with the CPU. */
+/* MPICH's CPU copies short partitioned messages, and those to the same rank. */
 #define PASSES_EVERY_MESSAGE (gpupipe_mpi->family == GPUPIPE_MPI_OPEN_MPI)
+#define MPICH_EAGER_MAX (16 << 10)
 
 /* A message handle does not tell its source, so this holds for all of them. */
 static atomic_bool probed_self;
 
-static bool is_self(MPI_Comm comm, int peer)
+bool gpupipe_is_self(MPI_Comm comm, int peer)
 {
 	int rank, inter;
 
@@ -26,10 +27,12 @@ static bool is_self(MPI_Comm comm, int peer)
 	return peer == rank && !REAL(Comm_test_inter)(comm, &inter) && !inter;
 }
 
-void gpupipe_pass_note_probe(MPI_Comm comm, int source)
+bool gpupipe_pass_note_probe(MPI_Comm comm, int source)
 {
-	if (is_self(comm, source))
-		probed_self = true;
+	if (!gpupipe_is_self(comm, source))
+		return false;
+	probed_self = true;
+	return true;
 }
 
 static bool may_meet_self(const struct gpupipe_call *call,
@@ -39,7 +42,7 @@ static bool may_meet_self(const struct gpupipe_call *call,
 
 	if (call->message)
 		return probed_self;
-	return peer == MPI_ANY_SOURCE || is_self(call->comm, peer);
+	return peer == MPI_ANY_SOURCE || gpupipe_is_self(call->comm, peer);
 }
 
 /* Only MPICH leaves the origin alone, for these windows and targets. */
@@ -63,6 +66,14 @@ static bool window_passes(const struct gpupipe_call *call)
 	return rank != call->target;
 }
 
+static bool partitions_pass(const struct gpupipe_call *call,
+			    const struct gpupipe_access *access)
+{
+	return gpupipe_mpi->family == GPUPIPE_MPI_MPICH &&
+	       gpupipe_passes(GPUPIPE_TRAFFIC_PARTITIONS) &&
+	       gpupipe_call_bytes(call, access) > MPICH_EAGER_MAX;
+}
+
 static bool route_passes(const struct gpupipe_call *call,
 			 const struct gpupipe_access *access)
 {
@@ -73,7 +84,7 @@ static bool route_passes(const struct gpupipe_call *call,
 	switch (call->entry->form->scope) {
 	case GPUPIPE_PAIR:
 		return PASSES_EVERY_MESSAGE ||
-		       (!call->partitions &&
+		       ((!call->partitions || partitions_pass(call, access)) &&
 			!may_meet_self(call, access->slot));
 	case GPUPIPE_WINDOW:
 		return window_passes(call);
@@ -85,7 +96,7 @@ static bool route_passes(const struct gpupipe_call *call,
 static bool with_self(const struct gpupipe_call *call, enum gpupipe_slot slot)
 {
 	return call->entry->form->scope == GPUPIPE_PAIR &&
-	       is_self(call->comm, call->operand[slot].peer);
+	       gpupipe_is_self(call->comm, call->operand[slot].peer);
 }
 
 bool gpupipe_sends_to_self(const struct gpupipe_call *call)
@@ -94,6 +105,17 @@ bool gpupipe_sends_to_self(const struct gpupipe_call *call)
 
 	return (use[GPUPIPE_SEND].read || use[GPUPIPE_RECV].read) &&
 	       with_self(call, GPUPIPE_SEND);
+}
+
+bool gpupipe_receives_from_self(const struct gpupipe_call *call)
+{
+	return call->entry->form->use[GPUPIPE_RECV].written &&
+	       with_self(call, GPUPIPE_RECV);
+}
+
+bool gpupipe_pass_messages_to_self(void)
+{
+	return PASSES_EVERY_MESSAGE && gpupipe_passes(GPUPIPE_TRAFFIC_MESSAGES);
 }
 
 /* Partitions and messages to this rank follow the default stream, as views. */
@@ -110,7 +132,7 @@ bool gpupipe_pass_message(MPI_Comm comm, int peer, MPI_Datatype type)
 	return gpupipe_comm_ok(comm) && gpupipe_type_ok(type) &&
 	       gpupipe_passes(GPUPIPE_TRAFFIC_MESSAGES) &&
 	       (PASSES_EVERY_MESSAGE || peer != MPI_ANY_SOURCE) &&
-	       gpupipe_type_plain(type) && !is_self(comm, peer);
+	       gpupipe_type_plain(type) && !gpupipe_is_self(comm, peer);
 }
 
 bool gpupipe_pass_as_view(const struct gpupipe_call *call,
@@ -124,8 +146,12 @@ bool gpupipe_pass_as_view(const struct gpupipe_call *call,
 	if (access->shape == GPUPIPE_VECTOR ||
 	    !form->use[access->slot].passes || !gpupipe_provider_views())
 		return false;
+	/* The sender's MPICH decides whether partitions are read or copied. */
 	if (route_passes(call, access))
-		*flags = 0;
+		*flags = call->partitions && access->written &&
+					 !PASSES_EVERY_MESSAGE
+				 ? GPUPIPE_VIEW_BACKED
+				 : 0;
 	else if (form->by_status && access->written &&
 		 (call->message || operand->peer == MPI_ANY_SOURCE))
 		*flags = GPUPIPE_VIEW_BACKED;
@@ -156,13 +182,13 @@ const void *gpupipe_pass_must_follow(const struct gpupipe_call *call,
 	return gpupipe_bounce_needed(call, access);
 }
 
-const struct gpupipe_view_hooks *gpupipe_pass_begin(void)
+const struct gpupipe_view_hooks *gpupipe_pass_begin(bool lazy)
 {
 	const struct gpupipe_view_hooks *views;
 
 	if (!gpupipe_counters.mapped_calls)
 		return NULL;
 	views = gpupipe_provider_hooks();
-	views->posts_begin();
+	views->posts_begin(lazy);
 	return views;
 }

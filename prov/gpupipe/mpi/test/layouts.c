@@ -13,6 +13,9 @@
 #define ROWS 3000
 #define FIELD 1024
 #define FACES 16
+#define FEW 6
+/* More posts than may wait for the default stream with an event each. */
+#define RUN 140
 
 static MPI_Datatype every_other_int(int count)
 {
@@ -305,26 +308,38 @@ static void root_beyond_limits(void)
 
 static unsigned int *closed_gate;
 
-/* Until it is opened, the default stream has yet to fill the buffer. */
+static void await_gate(void *gate)
+{
+	while (!__atomic_load_n((unsigned int *) gate, __ATOMIC_ACQUIRE))
+		usleep(100);
+}
+
+/*
+ * Until it is opened, the default stream has yet to fill the buffer. On the
+ * simulator, a wait on a value may stall any other stream by its queue.
+ */
 static unsigned int *close_gate(void *data, size_t len)
 {
-	unsigned int *gate;
-
 	if (!closed_gate)
-		FT_CU(cuMemHostAlloc((void **) &closed_gate, sizeof(*gate),
-				     CU_MEMHOSTALLOC_DEVICEMAP |
-					     CU_MEMHOSTALLOC_PORTABLE));
-	gate = closed_gate;
-	*gate = 0;
-	FT_CU(cuStreamWaitValue32(CU_STREAM_LEGACY, (CUdeviceptr) gate, 1,
-				  CU_STREAM_WAIT_VALUE_EQ));
+		FT_CU(cuMemHostAlloc(
+			(void **) &closed_gate, sizeof(*closed_gate),
+			CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_PORTABLE));
+	FT_CU(cuStreamSynchronize(CU_STREAM_LEGACY));
+	*closed_gate = 0;
+	if (simgpu_open())
+		FT_CU(cuLaunchHostFunc(CU_STREAM_LEGACY, await_gate,
+				       closed_gate));
+	else
+		FT_CU(cuStreamWaitValue32(CU_STREAM_LEGACY,
+					  (CUdeviceptr) closed_gate, 1,
+					  CU_STREAM_WAIT_VALUE_EQ));
 	FT_CU(cuMemsetD8Async((CUdeviceptr) data, 7, len, CU_STREAM_LEGACY));
-	return gate;
+	return closed_gate;
 }
 
 static void expect_sevens(const int *data, int count)
 {
-	int got[ROWS];
+	int got[2 * ROWS];
 
 	load(got, data, count * sizeof(int));
 	for (int i = 0; i < count; i++)
@@ -406,6 +421,12 @@ static void blocking_send_behind_gate(void)
 	MPI_Type_free(&type);
 }
 
+/* The receive is there first, so its sender copies to it: but not yet. */
+static void self_behind_gate(void)
+{
+	post_behind_gate(world.rank, world.rank, ROWS, false);
+}
+
 /* The first post finds the stream idle, which soon stops being true. */
 static void posts_in_quick_succession(void)
 {
@@ -441,43 +462,94 @@ static uint64_t driver_calls(const char *name)
 	return sim ? sim->calls(name) : 0;
 }
 
-/* Each question about the default stream begins with cuStreamIsCapturing. */
-static uint64_t questions_to_start(bool together)
+/* What starting some receives takes of a driver call. */
+static uint64_t calls_to_start(const char *name, bool together)
 {
 	int *recv = buffer(ROWS * 8);
 	MPI_Datatype type = every_other_int(ROWS);
 	MPI_Request requests[FACES];
-	uint64_t before, questions;
+	uint64_t before, calls;
 
 	for (int i = 0; i < FACES; i++)
 		MUST(MPI_Recv_init(recv, 1, type, MPI_ANY_SOURCE, 0, world.comm,
 				   &requests[i]));
 	FT_CU(cuStreamSynchronize(CU_STREAM_LEGACY));
-	before = driver_calls("cuStreamIsCapturing");
+	before = driver_calls(name);
 	if (together)
 		MUST(MPI_Startall(FACES, requests));
 	for (int i = 0; !together && i < FACES; i++)
 		MUST(MPI_Start(&requests[i]));
-	questions = driver_calls("cuStreamIsCapturing") - before;
+	calls = driver_calls(name) - before;
 	for (int i = 0; i < FACES; i++) {
 		MUST(MPI_Cancel(&requests[i]));
 		MUST(MPI_Wait(&requests[i], MPI_STATUS_IGNORE));
 		MUST(MPI_Request_free(&requests[i]));
 	}
 	MPI_Type_free(&type);
-	return questions;
+	return calls;
 }
 
+/* Each question about the default stream begins with cuStreamIsCapturing. */
 static void posts_share_a_query(void)
 {
-	EXPECT(questions_to_start(true) < FACES / 2);
+	EXPECT(calls_to_start("cuStreamIsCapturing", true) < FACES / 2);
+	EXPECT(calls_to_start("cuStreamIsCapturing", false) < FACES / 2);
 }
 
 /* A driver takes next to no time to make that stream wait for an event. */
-static void posts_ask_in_each_call(void)
+static void posts_mark_each_call(void)
 {
-	EXPECT(questions_to_start(false) >= FACES || !world.passthrough ||
-	       !simgpu_open());
+	EXPECT(calls_to_start("cuEventRecord", false) >= FACES ||
+	       !world.passthrough || !simgpu_open());
+}
+
+/*
+ * Posts `count` receives and as many sends, and the last `late` sends behind a
+ * gate. That opens only once all the others have arrived. Under real MPS this
+ * needs CUDA_DEVICE_MAX_CONNECTIONS=32, or the gate may stall a copy's queue.
+ */
+static void run_of_posts(int *send, int *recv, int count, int late, int value)
+{
+	const size_t each = FIELD / sizeof(int);
+	MPI_Datatype type = every_other_int((int) each / 2);
+	int early = count - late, got[FIELD / sizeof(int)];
+	MPI_Request requests[2 * RUN];
+	unsigned int *gate = NULL;
+
+	FT_CU(cuMemsetD32((CUdeviceptr) send, value, count * each));
+	FT_CU(cuStreamSynchronize(CU_STREAM_LEGACY));
+	for (int i = 0; i < count; i++)
+		MUST(MPI_Irecv(recv + i * each, 1, type, world.left, i,
+			       world.comm, &requests[i]));
+	for (int i = 0; i <= count; i++) {
+		if (i == early)
+			gate = close_gate(send + i * each, late * FIELD + 1);
+		if (i < count)
+			MUST(MPI_Isend(send + i * each, 1, type, world.right, i,
+				       world.comm, &requests[count + i]));
+	}
+	MUST(MPI_Waitall(early, requests, MPI_STATUSES_IGNORE));
+	__atomic_store_n(gate, 1, __ATOMIC_RELEASE);
+	MUST(MPI_Waitall(2 * count, requests, MPI_STATUSES_IGNORE));
+	for (int i = 0; i < count; i++) {
+		load(got, recv + i * each, sizeof(got));
+		for (size_t j = 0; j < each; j += 2)
+			EXPECT(got[j] == (i < early ? value : 0x07070707));
+	}
+	MPI_Type_free(&type);
+}
+
+/* Each run is as long as the one before, or shorter, or longer. */
+static void posts_in_runs(void)
+{
+	static const int runs[][2] = {{8, 0}, {8, 0}, {8, 3},
+				      {5, 1}, {9, 0}, {RUN, 1}};
+	int *send = buffer((RUN + 1) * FIELD),
+	    *recv = buffer((RUN + 1) * FIELD);
+
+	for (size_t i = 0;
+	     world.passthrough && world.size > 1 && i < FT_COUNT(runs); i++)
+		run_of_posts(send, recv, runs[i][0], runs[i][1], (int) i);
 }
 
 static void *open_late(void *gate)
@@ -525,7 +597,7 @@ static void *receive_last(void *recv)
  */
 static void partitions_behind_gate(int count, bool beside_receive)
 {
-	int *send = buffer(ROWS * 8), *recv = buffer(ROWS * 4);
+	int *send = buffer(ROWS * 8), *recv = buffer(ROWS * 8);
 	pthread_t opener, receiver;
 	MPI_Request requests[2];
 
@@ -564,6 +636,7 @@ static void partitions_follow(void)
 		return;
 	partitions_behind_gate(4, false);
 	partitions_behind_gate(ROWS, true);
+	partitions_behind_gate(2 * ROWS, false);
 }
 
 /* MPICH 5.0 garbles gaps in this call, so the blocking one is the reference. */
@@ -756,7 +829,128 @@ static void persistent_outlives_its_memory(void)
 	MPI_Type_free(&type);
 }
 
+/* The first half of the receives name the last half's tags. The rest take any.
+ */
+static void shuffle_to_self(MPI_Comm comm, int *const *ints, uint64_t seed,
+			    bool receives_first)
+{
+	MPI_Datatype type = every_other_int(FEW);
+	MPI_Request requests[2 * FEW];
+	MPI_Status statuses[2 * FEW];
+	int tags[FEW], sent = 0, posted = 0;
+
+	for (int i = 0; i < FEW; i++)
+		tags[i] = (int) (ft_random(&seed) % 3);
+	while (sent + posted < 2 * FEW) {
+		bool gaps = ft_random(&seed) % 2;
+		int count = 1 + (int) (ft_random(&seed) % FEW);
+
+		if (posted < FEW &&
+		    (receives_first || sent == FEW || ft_random(&seed) % 2)) {
+			MUST(MPI_Irecv(ints[posted], gaps ? 1 : FEW,
+				       gaps ? type : MPI_INT, world.rank,
+				       posted < FEW / 2 ? tags[FEW - 1 - posted]
+							: MPI_ANY_TAG,
+				       comm, &requests[posted]));
+			posted++;
+			continue;
+		}
+		MUST((count % 2 ? MPI_Isend : MPI_Issend)(
+			ints[FEW + sent], gaps ? 1 : count,
+			gaps ? type : MPI_INT, world.rank, tags[sent], comm,
+			&requests[FEW + sent]));
+		sent++;
+	}
+	MUST(MPI_Waitall(2 * FEW, requests, statuses));
+	for (int i = 0; i < FEW; i++) {
+		note_status(&statuses[i]);
+		note_bytes(ints[i], FEW * 8);
+	}
+	MPI_Type_free(&type);
+}
+
+/* An earlier receive from any source must get the first message. */
+static void self_behind_wildcard(MPI_Comm comm, int *const *ints)
+{
+	MPI_Request requests[2];
+	MPI_Status statuses[2];
+
+	for (int i = 0; i < 2; i++)
+		MUST(MPI_Irecv(ints[i], FEW, MPI_INT,
+			       i ? world.rank : MPI_ANY_SOURCE, 0, comm,
+			       &requests[i]));
+	for (int i = 0; i < 2; i++)
+		MUST(MPI_Send(ints[FEW + i], 2 + i, MPI_INT, world.rank, 0,
+			      comm));
+	MUST(MPI_Waitall(2, requests, statuses));
+	note_status(&statuses[0]);
+	note_status(&statuses[1]);
+}
+
+/* An MPI that copies these itself gets them empty, if it has one thread. */
+static void posts_to_self(void)
+{
+	int *ints[2 * FEW], level;
+	MPI_Status status;
+	MPI_Comm comm;
+
+	MUST(MPI_Comm_dup(world.comm, &comm));
+	for (int i = 0; i < 2 * FEW; i++)
+		ints[i] = buffer(FEW * 8);
+	shuffle_to_self(comm, ints, 4, true);
+	MUST(MPI_Sendrecv(ints[FEW], 3, MPI_INT, world.rank, 0, ints[0], FEW,
+			  MPI_INT, world.rank, 0, comm, &status));
+	note_status(&status);
+	MPI_Query_thread(&level);
+	EXPECT(level == MPI_THREAD_MULTIPLE || !world.all_on_device ||
+	       !counted("staged_bytes"));
+	for (uint64_t seed = 1; seed < 4; seed++)
+		shuffle_to_self(comm, ints, seed, false);
+	self_behind_wildcard(comm, ints);
+	MUST(MPI_Comm_free(&comm));
+}
+
+/* The same arguments name a new array, and then a new type. */
+static void posts_again(void)
+{
+	const size_t len = sizeof(int) * 2 * FIELD;
+	int *recv = buffer(len), *got = host_buffer(len);
+	MPI_Datatype type = every_other_int(FIELD);
+	CUdeviceptr data = 0;
+	MPI_Request request;
+	MPI_Status status;
+	int count;
+
+	for (int round = 0; round < 9; round++) {
+		if (round % 3 == 0 && data)
+			FT_CU(cuMemFree(data));
+		if (round % 3 == 0)
+			FT_CU(cuMemAlloc(&data, len));
+		if (round == 8) {
+			MPI_Type_free(&type);
+			type = every_other_int(FIELD / 2);
+		}
+		FT_CU(cuMemsetD32(data, round, len / sizeof(int)));
+		MUST(MPI_Irecv(recv, 1, type, world.left, 0, world.comm,
+			       &request));
+		MUST(MPI_Send((void *) data, 1, type, world.right, 0,
+			      world.comm));
+		MUST(MPI_Wait(&request, &status));
+		MUST(MPI_Get_count(&status, MPI_INT, &count));
+		EXPECT(count == (round == 8 ? FIELD / 2 : FIELD));
+		load(got, recv, len);
+		for (size_t i = 0; i < FIELD; i++)
+			EXPECT(got[2 * i] == round - ((int) i >= count));
+	}
+	FT_CU(cuMemFree(data));
+	MPI_Type_free(&type);
+}
+
 const struct scenario layout_scenarios[] = {
+	{.name = "posts to self", .run = posts_to_self},
+	{.name = "posts to self, behind the default stream",
+	 .run = self_behind_gate,
+	 .device_only = true},
 	{.name = "posts of a list load the kernel",
 	 .run = list_beside_pending_receive},
 	{.name = "posts in quick succession",
@@ -765,9 +959,11 @@ const struct scenario layout_scenarios[] = {
 	{.name = "posts share a query",
 	 .run = posts_share_a_query,
 	 .device_only = true},
-	{.name = "posts ask in each call",
-	 .run = posts_ask_in_each_call,
+	{.name = "posts mark each call",
+	 .run = posts_mark_each_call,
 	 .device_only = true},
+	{.name = "posts again", .run = posts_again, .device_only = true},
+	{.name = "posts in runs", .run = posts_in_runs, .device_only = true},
 	{.name = "posts keep the attached space",
 	 .run = buffered_behind_gate,
 	 .device_only = true},

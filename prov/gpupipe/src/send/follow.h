@@ -19,6 +19,14 @@ int gpupipe_send_follow(struct gpupipe_request *request);
 /* For a request whose post has failed after that. */
 void gpupipe_send_unfollow(struct gpupipe_request *request);
 
+/*
+ * For a send that has a fence: whether it waits for more lazy ones, so that one
+ * question about the stream serves all. As many are expected as last time. The
+ * first does not wait, and any poll ends the wait. With `last` set, the caller
+ * serves the peers once the send is queued.
+ */
+bool gpupipe_send_gathers(const struct gpupipe_request *request, bool *last);
+
 /* Whether its fence is still there. If so, its peer is served again. */
 bool gpupipe_send_is_held(const struct gpupipe_request *request);
 
