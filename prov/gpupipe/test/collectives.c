@@ -159,8 +159,8 @@ TEST(collectives, one_kernel_on_a_node)
 	struct member me;
 
 	setenv("SIMGPU_MPS", "1", 1);
-	me = open_group_of_ranks(SIZE, true);
 	need_simulator();
+	me = open_group_of_ranks(SIZE, true);
 	EACH(kind, kinds)
 		run_sums(&me, 1, *kind, 4000);
 	CHECK_EQ(ft_stat(me.node->ep, "fused_collectives"), FT_COUNT(kinds));
@@ -174,8 +174,8 @@ TEST(collectives, gpus_that_cannot_reach_each_other)
 	struct member me;
 
 	setenv("SIMGPU_PEER_ACCESS", "0", 1);
-	me = open_group_of_ranks(2, true);
 	need_simulator();
+	me = open_group_of_ranks(2, true);
 	ft_cuda_use(me.rank);
 	run_sums(&me, 1, FT_DEVICE, MEDIUM);
 	run_sums(&me, 1, FT_DEVICE, 400);
