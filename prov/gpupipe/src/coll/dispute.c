@@ -4,11 +4,10 @@
 #include "coll/base/run.h"
 #include "conn/av.h"
 #include "engine/endpoint.h"
+#include "request/binding.h"
 
 /* Each makes its receiver search its runs, of which there may be many. */
 #define NOTICES_PER_TICK 64
-
-static const struct gpupipe_binding unbound;
 
 static void arrived(const struct gpupipe_result *result)
 {
@@ -39,7 +38,8 @@ static void listen_for_notice(struct gpupipe_colls *colls)
 
 	/* It may end before the call returns. */
 	disputes->listening = true;
-	if (gpupipe_post_receive(colls->queue, colls->endpoint, &unbound, &op))
+	if (gpupipe_post_receive(colls->queue, colls->endpoint,
+				 &gpupipe_unbound, &op))
 		disputes->listening = false;
 }
 
@@ -115,7 +115,7 @@ static void discard(struct gpupipe_colls *colls, fi_addr_t from, uint64_t tag)
 		.done = ignore,
 	};
 
-	gpupipe_peek(colls->queue, &unbound, &op, false);
+	gpupipe_peek(colls->queue, &gpupipe_unbound, &op, false);
 }
 
 static void take_notice(struct gpupipe_colls *colls)

@@ -8,6 +8,9 @@
 #include "request/cntr.h"
 #include "request/cq.h"
 
+/* Reports nothing to the application. */
+static const struct gpupipe_binding gpupipe_unbound;
+
 static inline struct gpupipe_cntr *
 gpupipe_binding_counter(const struct gpupipe_binding *binding,
 			uint64_t result_flags)

@@ -10,8 +10,7 @@
 
 #include "api/endpoint/endpoint.h"
 #include "api/resource/av.h"
-
-static const struct gpupipe_binding unbound;
+#include "request/binding.h"
 
 static int use_endpoint_of(struct gpupipe_ep *ep, struct gpupipe_ep *owner)
 {
@@ -69,7 +68,8 @@ int gpupipe_ep_enable_endpoint(struct gpupipe_ep *ep, struct gpupipe_api_av *av,
 	if (ret || (fclass != FI_CLASS_EP && fclass != FI_CLASS_RX_CTX))
 		return ret;
 	return gpupipe_endpoint_attach(ep->endpoint, ep->index, ep->queue,
-				       ep->owner == stx ? &unbound : &ep->rx);
+				       ep->owner == stx ? &gpupipe_unbound
+							: &ep->rx);
 }
 
 void gpupipe_ep_put_endpoint(struct gpupipe_ep *ep)
@@ -80,7 +80,7 @@ void gpupipe_ep_put_endpoint(struct gpupipe_ep *ep)
 	if (shared && ep->enabled) {
 		if (gpupipe_ep_class(ep) == FI_CLASS_RX_CTX)
 			gpupipe_endpoint_attach(ep->endpoint, ep->index, NULL,
-						&unbound);
+						&gpupipe_unbound);
 		gpupipe_endpoint_forget(ep->endpoint, &ep->tx);
 		gpupipe_endpoint_forget(ep->endpoint, &ep->rx);
 	}

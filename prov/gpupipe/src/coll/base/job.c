@@ -5,11 +5,9 @@
 #include "coll/base/job.h"
 #include "coll/base/layout.h"
 #include "engine/endpoint.h"
+#include "request/binding.h"
 #include "request/peer.h"
 #include "util/bulk.h"
-
-/* Our messages report to their callbacks alone. */
-static const struct gpupipe_binding unbound;
 
 static void end_one(struct gpupipe_job *job)
 {
@@ -127,7 +125,8 @@ static ssize_t post_receive(struct gpupipe_colls *colls,
 	op->done = received;
 	/* It may end before the call returns. */
 	gpupipe_list_append(&colls->receives, &message->link);
-	ret = gpupipe_post_receive(colls->queue, colls->endpoint, &unbound, op);
+	ret = gpupipe_post_receive(colls->queue, colls->endpoint,
+				   &gpupipe_unbound, op);
 	if (ret)
 		gpupipe_list_remove(&message->link);
 	return ret;
@@ -150,11 +149,13 @@ static ssize_t post_send(struct gpupipe_colls *colls,
 		op->data = (uint64_t) -message->failure;
 	} else if (message->on_host && message->len <= GPUPIPE_OP_INJECT_MAX) {
 		op->flags |= FI_INJECT;
-		ret = gpupipe_post_transmit(colls->endpoint, &unbound, op);
+		ret = gpupipe_post_transmit(colls->endpoint, &gpupipe_unbound,
+					    op);
 		op->flags &= ~FI_INJECT;
 	}
 	if (ret == -FI_EAGAIN)
-		ret = gpupipe_post_transmit(colls->endpoint, &unbound, op);
+		ret = gpupipe_post_transmit(colls->endpoint, &gpupipe_unbound,
+					    op);
 	if (ret)
 		gpupipe_list_remove(&message->link);
 	return ret;

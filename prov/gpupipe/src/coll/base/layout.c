@@ -8,10 +8,8 @@ static int prepare(struct gpupipe_colls *colls, struct gpupipe_buffer *buffer,
 {
 	struct gpupipe_domain *domain = colls->endpoint->domain;
 	struct gpupipe_gpu *gpu = NULL;
-	int ret;
+	int ret = gpupipe_buffer_set(buffer, at, len);
 
-	gpupipe_buffer_init(buffer);
-	ret = gpupipe_buffer_add(buffer, at, len, NULL);
 	if (!ret)
 		ret = gpupipe_devices_sync(domain, buffer);
 	if (!ret)

@@ -13,10 +13,8 @@ static int classify(struct gpupipe_colls *colls, struct iovec range,
 		    struct gpupipe_segment *span)
 {
 	struct gpupipe_buffer buffer;
-	int ret;
+	int ret = gpupipe_buffer_set(&buffer, range.iov_base, range.iov_len);
 
-	gpupipe_buffer_init(&buffer);
-	ret = gpupipe_buffer_add(&buffer, range.iov_base, range.iov_len, NULL);
 	if (ret || !buffer.has_device)
 		return ret;
 	if (buffer.segments[0].memory.kind == GPUPIPE_MEMORY_HOST)
