@@ -194,25 +194,13 @@ static bool works_on_device(const struct gpupipe_coll_run *run)
 	       gpupipe_coll_gpu_kernel(run->device);
 }
 
-static void build(const struct gpupipe_coll_run *run, size_t number,
-		  bool on_device, struct gpupipe_schedule *schedule)
-{
-	gpupipe_schedule_init(schedule, reaches(run, GPUPIPE_INPUT, on_device),
-			      reaches(run, GPUPIPE_OUTPUT, on_device));
-	run->plan.algorithm->build(&run->plan, number, schedule);
-}
-
 static size_t most_scratch(const struct gpupipe_coll_run *run, bool on_device)
 {
-	struct gpupipe_schedule schedule;
-	size_t most = 0;
-
-	for (size_t i = 0; !run->err && i < run->plan.chunks; i++) {
-		build(run, i, on_device, &schedule);
-		most = gpupipe_max(most, schedule.scratch);
-		gpupipe_schedule_cleanup(&schedule);
-	}
-	return most;
+	if (run->err)
+		return 0;
+	return gpupipe_plan_scratch(&run->plan,
+				    reaches(run, GPUPIPE_INPUT, on_device),
+				    reaches(run, GPUPIPE_OUTPUT, on_device));
 }
 
 static bool take_from_pool(const struct gpupipe_coll_run *run,
@@ -254,7 +242,11 @@ static bool build_chunk(struct chunk *chunk, bool on_device)
 	struct gpupipe_coll_run *run = chunk->run;
 
 	gpupipe_schedule_cleanup(&chunk->schedule);
-	build(run, run->next_chunk, on_device, &chunk->schedule);
+	gpupipe_schedule_init(&chunk->schedule,
+			      reaches(run, GPUPIPE_INPUT, on_device),
+			      reaches(run, GPUPIPE_OUTPUT, on_device));
+	run->plan.algorithm->build(&run->plan, run->next_chunk,
+				   &chunk->schedule);
 	if (run->err || !chunk->schedule.scratch)
 		return true;
 	if (!run->held.base || run->held_is_lent ||

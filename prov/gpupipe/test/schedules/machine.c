@@ -255,6 +255,14 @@ static void play_round(struct machine *machine, struct player *player,
 	}
 }
 
+static size_t scratch_held(struct rank *rank, unsigned int reach)
+{
+	if (!rank->held[reach])
+		rank->held[reach] =
+			gpupipe_plan_scratch(&rank->plan, reach & 1, reach & 2);
+	return rank->held[reach];
+}
+
 /* Schedules are built again each time, as all of them would not fit in memory.
  */
 static void advance(struct machine *machine, struct player *player)
@@ -273,6 +281,9 @@ static void advance(struct machine *machine, struct player *player)
 		if (!player->done)
 			play_round(machine, player, &schedule);
 	}
+	if (schedule.scratch &&
+	    schedule.scratch > scratch_held(player->rank, reach % 4))
+		machine->fault = "a chunk needs more scratch than is held";
 	machine->costs->scratch =
 		gpupipe_max(machine->costs->scratch, schedule.scratch);
 	gpupipe_schedule_cleanup(&schedule);

@@ -15,6 +15,9 @@ struct rank {
 	struct gpupipe_plan plan;
 	/* The input and the output. */
 	struct memory user;
+	/* Its plan's scratch, by the buffers that it reaches; 0 until needed.
+	 */
+	size_t held[4];
 };
 
 /* The most at any rank in any chunk, and the most that any node sends others.

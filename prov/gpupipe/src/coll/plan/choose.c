@@ -84,6 +84,7 @@ static const struct gpupipe_algorithm *choose(const struct gpupipe_plan *plan)
 void gpupipe_plan_choose(struct gpupipe_plan *plan)
 {
 	plan->serial_chunks = 0;
+	plan->period = 1;
 	plan->algorithm = choose(plan);
 	plan->algorithm->cut(plan);
 }

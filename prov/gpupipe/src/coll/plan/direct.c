@@ -80,6 +80,7 @@ static void cut_swaps(struct gpupipe_plan *plan)
 	if (plan->regular)
 		plan->chunk_len =
 			gpupipe_chunk_for(longest, SWAP_MIN, SWAP_MAX);
+	plan->period = swap_groups(plan);
 	plan->chunks =
 		swap_groups(plan) * gpupipe_chunks_in(longest, plan->chunk_len);
 }

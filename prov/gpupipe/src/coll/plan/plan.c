@@ -24,6 +24,32 @@ size_t gpupipe_side_longest(const struct gpupipe_coll_side *side)
 	return longest;
 }
 
+/* A short last chunk may be cut into fewer slices, and so into longer ones. */
+static size_t next_of_interest(const struct gpupipe_plan *plan, size_t chunk)
+{
+	size_t serial = plan->chunks - plan->serial_chunks;
+
+	if (chunk >= serial)
+		return plan->chunks;
+	return chunk + 1 < plan->period ? chunk + 1
+					: gpupipe_max(chunk + 1, serial - 1);
+}
+
+size_t gpupipe_plan_scratch(const struct gpupipe_plan *plan, bool reaches_input,
+			    bool reaches_output)
+{
+	struct gpupipe_schedule schedule;
+	size_t most = 0;
+
+	for (size_t i = 0; i < plan->chunks; i = next_of_interest(plan, i)) {
+		gpupipe_schedule_init(&schedule, reaches_input, reaches_output);
+		plan->algorithm->build(plan, i, &schedule);
+		most = gpupipe_max(most, schedule.scratch);
+		gpupipe_schedule_cleanup(&schedule);
+	}
+	return most;
+}
+
 static bool find_own(const struct gpupipe_plan *plan, enum gpupipe_space space,
 		     size_t nth, size_t *index)
 {

@@ -65,6 +65,8 @@ struct gpupipe_plan {
 	size_t chunks;
 	/* The last so many chunks each run alone, after all earlier ones. */
 	size_t serial_chunks;
+	/* After so many, the chunks repeat their steps on later data. */
+	size_t period;
 };
 
 static inline bool gpupipe_kind_reduces(enum fi_gpupipe_coll_kind kind)
@@ -93,6 +95,10 @@ gpupipe_side_block(const struct gpupipe_coll_side *side, size_t index)
 
 size_t gpupipe_side_total(const struct gpupipe_coll_side *side);
 size_t gpupipe_side_longest(const struct gpupipe_coll_side *side);
+
+/* The most scratch that any chunk needs, if reductions reach those buffers. */
+size_t gpupipe_plan_scratch(const struct gpupipe_plan *plan, bool reaches_input,
+			    bool reaches_output);
 
 /* Finds the nth input block that a rank sends itself, and its output block. */
 bool gpupipe_plan_own_blocks(const struct gpupipe_plan *plan, size_t nth,

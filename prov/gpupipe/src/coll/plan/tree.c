@@ -448,6 +448,7 @@ static void cut_each(struct gpupipe_plan *plan)
 					    : GPUPIPE_OUTPUT;
 
 	plan->chunk_len = slice_max(plan->nodes, WHOLE_RADIX);
+	plan->period = plan->nodes->ranks;
 	if (moves_result(plan))
 		plan->serial_chunks = gpupipe_chunks_in(
 			gpupipe_side_total(&plan->sides[GPUPIPE_OUTPUT]),
