@@ -236,6 +236,61 @@ TEST(collective_faults, members_disagree_on_a_node)
 	disagree(FT_DEVICE);
 }
 
+/* Each member has a block for the next, and room for one from the last. */
+static struct op *post_ring(const struct member *member, size_t sent,
+			    size_t room, struct ft_buf **out)
+{
+	struct iovec send[SIZE] = {0}, recv[SIZE] = {0};
+
+	*out = blank(FT_DEVICE, FT_MIB);
+	send[(member->rank + 1) % SIZE] = (struct iovec){
+		filled(FT_DEVICE, FT_MIB, member->rank)->ptr, sent};
+	recv[(member->rank + SIZE - 1) % SIZE] =
+		(struct iovec){(*out)->ptr, room};
+	return post_collective(member,
+			       &(struct fi_gpupipe_coll_args){
+				       FI_GPUPIPE_ALLTOALL, .send.blocks = send,
+				       .recv.blocks = recv},
+			       0);
+}
+
+/* In the first two cases, every member waits for another. */
+TEST(collective_faults, a_block_is_empty_at_one_end)
+{
+	static const struct {
+		size_t sent[SIZE], room[SIZE];
+	} cases[] = {
+		{{0, 0, 0}, {8, 8, FT_MIB}},
+		{{FT_MIB, FT_MIB, FT_MIB}, {0, 0, 0}},
+		{{0, 8, FT_MIB}, {0, 8, 8}},
+	};
+	struct ft_buf *outs[FT_COUNT(cases)][SIZE];
+	struct op *ops[FT_COUNT(cases)][SIZE];
+	struct member members[SIZE];
+
+	allow_same_node();
+	open_group(members, SIZE, NULL);
+	for (size_t c = 0; c < FT_COUNT(cases); c++) {
+		for (int r = 0; r < SIZE; r++)
+			ops[c][r] = post_ring(&members[r], cases[c].sent[r],
+					      cases[c].room[r], &outs[c][r]);
+	}
+	for (size_t i = 0; i < FT_COUNT(cases) * SIZE; i++) {
+		size_t c = i / SIZE, r = i % SIZE, from = (r + SIZE - 1) % SIZE;
+		size_t sent = cases[c].sent[from], room = cases[c].room[r];
+
+		describe("case %zu, member %zu", c, r);
+		EXPECT_END(ops[c][r], room && !sent ? FI_EMSGSIZE : 0);
+		if (room && sent)
+			CHECK(ft_buf_check(outs[c][r], sent, from));
+		if (!room)
+			CHECK(ft_buf_check_blank(outs[c][r], 0, FT_MIB));
+	}
+	run_sums(members, SIZE, FT_DEVICE, 400);
+	for (int r = 0; r < SIZE; r++)
+		leave_group(&members[r]);
+}
+
 TEST(collective_faults, only_a_listed_block_may_be_short)
 {
 	struct ft_buf *in = filled(FT_DEVICE, 16, 1), *outs[SIZE];

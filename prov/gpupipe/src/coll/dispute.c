@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
 #include "coll/dispute.h"
-#include "coll/base/run.h"
+#include "coll/pipeline.h"
 #include "conn/av.h"
 #include "engine/endpoint.h"
 #include "request/binding.h"
@@ -78,18 +78,23 @@ void gpupipe_disputes_forget(struct gpupipe_team *team)
 	}
 }
 
-/* NULL for a run that has yet to start here, or ended long ago. */
-static struct gpupipe_terms *find_terms(struct gpupipe_colls *colls,
-					uint64_t id)
+static struct gpupipe_coll_run *find_run(struct gpupipe_colls *colls,
+					 uint64_t id)
 {
-	struct gpupipe_disputes *disputes = &colls->disputes;
-	size_t count = gpupipe_min(disputes->count, GPUPIPE_RUNS_REMEMBERED);
 	struct gpupipe_coll_run *run;
 
 	gpupipe_list_foreach(&colls->runs, run, link) {
 		if (run->terms.run == id)
-			return &run->terms;
+			return run;
 	}
+	return NULL;
+}
+
+static struct gpupipe_terms *find_ended(struct gpupipe_disputes *disputes,
+					uint64_t id)
+{
+	size_t count = gpupipe_min(disputes->count, GPUPIPE_RUNS_REMEMBERED);
+
 	for (size_t i = 0; i < count; i++) {
 		struct gpupipe_ended_run *ended = &disputes->ended[i];
 
@@ -118,22 +123,63 @@ static void discard(struct gpupipe_colls *colls, fi_addr_t from, uint64_t tag)
 	gpupipe_peek(colls->queue, &gpupipe_unbound, &op, false);
 }
 
+static void disagree(struct gpupipe_colls *colls, struct gpupipe_terms *ours,
+		     fi_addr_t sender)
+{
+	if (ours->signature != GPUPIPE_DISPUTED)
+		gpupipe_jobs_dispute(colls, ours);
+	if (colls->disputes.notice.terms.signature != GPUPIPE_DISPUTED)
+		gpupipe_notice_send(colls->endpoint, sender,
+				    (struct gpupipe_notice){.terms = *ours});
+}
+
+/* run is NULL if it has ended. */
+static bool has_posted_all(const struct gpupipe_colls *colls,
+			   const struct gpupipe_coll_run *run)
+{
+	return !run ||
+	       (run->parts == 1 && gpupipe_list_empty(&colls->unposted) &&
+		gpupipe_pipeline_in_last_rounds(run));
+}
+
+/* Our answer arrives after all that we have sent. */
+static void agree(struct gpupipe_colls *colls,
+		  const struct gpupipe_coll_run *run,
+		  const struct gpupipe_terms *ours, fi_addr_t sender)
+{
+	const struct gpupipe_notice *notice = &colls->disputes.notice;
+
+	if (notice->all_posted)
+		gpupipe_jobs_expect_no_more(colls, ours, sender);
+	else if (!has_posted_all(colls, run))
+		return;
+	else if (notice->unmatched)
+		discard(colls, sender, notice->unmatched);
+	else
+		gpupipe_notice_send(
+			colls->endpoint, sender,
+			(struct gpupipe_notice){.terms = *ours,
+						.all_posted = true});
+}
+
+/* We have no terms for a run that has yet to start here, or ended long ago. */
 static void take_notice(struct gpupipe_colls *colls)
 {
 	const struct gpupipe_notice *notice = &colls->disputes.notice;
-	struct gpupipe_terms *ours = find_terms(colls, notice->terms.run);
+	struct gpupipe_coll_run *run = find_run(colls, notice->terms.run);
+	struct gpupipe_terms *ours =
+		run ? &run->terms
+		    : find_ended(&colls->disputes, notice->terms.run);
+	bool disputed = notice->terms.signature == GPUPIPE_DISPUTED;
 	fi_addr_t sender = sender_of(colls);
 
 	if (!gpupipe_av_uses(colls->endpoint->conns.av, sender))
 		return;
-	if (ours && ours->signature != notice->terms.signature) {
-		if (ours->signature != GPUPIPE_DISPUTED)
-			gpupipe_jobs_dispute(colls, ours);
-		if (notice->terms.signature != GPUPIPE_DISPUTED)
-			gpupipe_notice_send(colls->endpoint, sender,
-					    (struct gpupipe_notice){*ours, 0});
-	}
-	if (notice->terms.signature == GPUPIPE_DISPUTED && notice->unmatched)
+	if (ours && ours->signature != notice->terms.signature)
+		disagree(colls, ours, sender);
+	else if (ours && !disputed)
+		agree(colls, run, ours, sender);
+	if (disputed && notice->unmatched)
 		discard(colls, sender, notice->unmatched);
 }
 

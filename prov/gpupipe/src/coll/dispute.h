@@ -8,6 +8,10 @@
  * more rarely. If the peer's differ, both take the run as disputed: they fail
  * its messages, discard each other's, and tell their other peers. A member that
  * has finished answers from a record of its latest runs.
+ *
+ * If the terms are the same, a peer that has posted all its messages says so,
+ * or discards the one that it was asked about. That ends the wait for a block
+ * that is empty at its other end.
  */
 
 #ifndef GPUPIPE_COLL_DISPUTE_H

@@ -51,6 +51,17 @@ void gpupipe_pipeline_abandon(struct gpupipe_coll_run *run)
 	gpupipe_coll_scratch_put(&run->held);
 }
 
+bool gpupipe_pipeline_in_last_rounds(const struct gpupipe_coll_run *run)
+{
+	const struct chunk *chunk;
+
+	gpupipe_list_foreach(&run->chunks, chunk, link) {
+		if (chunk->end < chunk->schedule.count)
+			return false;
+	}
+	return run->in_flight && run->next_chunk == run->plan.chunks;
+}
+
 static char *address_of(const struct chunk *chunk, struct gpupipe_ref ref)
 {
 	return (char *) (ref.at + (ref.space == GPUPIPE_SCRATCH

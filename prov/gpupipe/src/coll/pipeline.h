@@ -24,4 +24,7 @@ void gpupipe_pipeline_start(struct gpupipe_coll_run *run,
  */
 void gpupipe_pipeline_abandon(struct gpupipe_coll_run *run);
 
+/* Whether it is under way, and has begun every step. */
+bool gpupipe_pipeline_in_last_rounds(const struct gpupipe_coll_run *run);
+
 #endif

@@ -80,7 +80,7 @@ static void received(const struct gpupipe_result *result)
 	int err = -result->err;
 
 	if (err == -FI_ECANCELED)
-		err = -FI_ECONNRESET;
+		err = message->overdue ? -FI_EMSGSIZE : -FI_ECONNRESET;
 	if (result->flags & FI_REMOTE_CQ_DATA)
 		err = result->data && result->data < INT16_MAX
 			      ? -(int) result->data
@@ -108,7 +108,9 @@ void gpupipe_message_notify(const struct gpupipe_coll_message *message)
 {
 	const struct gpupipe_job *job = message->job;
 	struct gpupipe_notice notice = {
-		*job->terms, message->receives ? 0 : job->tag + message->label};
+		.terms = *job->terms,
+		.unmatched = message->receives ? 0 : job->tag + message->label,
+	};
 
 	gpupipe_notice_send(job->team->colls->endpoint,
 			    job->team->addrs[message->rank], notice);
@@ -318,6 +320,21 @@ void gpupipe_jobs_dispute(struct gpupipe_colls *colls,
 	terms->signature = GPUPIPE_DISPUTED;
 	withdraw(colls, &colls->receives, terms);
 	withdraw(colls, &colls->sends, terms);
+}
+
+void gpupipe_jobs_expect_no_more(struct gpupipe_colls *colls,
+				 const struct gpupipe_terms *terms,
+				 fi_addr_t peer)
+{
+	struct gpupipe_coll_message *message;
+
+	gpupipe_list_foreach_safe(&colls->receives, message, link) {
+		if (message->job->terms != terms ||
+		    message->job->team->addrs[message->rank] != peer)
+			continue;
+		message->overdue = true;
+		gpupipe_queue_cancel(colls->queue, message);
+	}
 }
 
 /* A receive outlasts a peer that has closed, unless it is cancelled. */

@@ -34,6 +34,8 @@ struct gpupipe_coll_message {
 	/* In ticks: how long it has waited, and when its peer was last told. */
 	uint32_t age;
 	uint32_t asked_at;
+	/* Of a receive: its peer has said that it will send no more. */
+	bool overdue;
 };
 
 struct gpupipe_job {
@@ -95,6 +97,11 @@ void gpupipe_message_notify(const struct gpupipe_coll_message *message);
 /* From now on, each message under these terms fails, and none is posted. */
 void gpupipe_jobs_dispute(struct gpupipe_colls *colls,
 			  struct gpupipe_terms *terms);
+
+/* Fails the receives under these terms that the peer has not matched. */
+void gpupipe_jobs_expect_no_more(struct gpupipe_colls *colls,
+				 const struct gpupipe_terms *terms,
+				 fi_addr_t peer);
 
 /* Resumes the jobs that are ready, and returns whether there were any. */
 bool gpupipe_jobs_resume(struct gpupipe_colls *colls);

@@ -24,9 +24,11 @@ struct gpupipe_notice {
 	struct gpupipe_terms terms;
 	/* The tag of a send that waits for the receiver, or 0. */
 	uint64_t unmatched;
+	/* Not 0 in an answer from a member that has no more to post. */
+	uint64_t all_posted;
 };
 
-_Static_assert(sizeof(struct gpupipe_notice) == 24, "a notice has no padding");
+_Static_assert(sizeof(struct gpupipe_notice) == 32, "a notice has no padding");
 
 /* It is dropped if it cannot go at once. */
 void gpupipe_notice_send(struct gpupipe_endpoint *endpoint, fi_addr_t to,
