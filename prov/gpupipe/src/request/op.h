@@ -85,6 +85,17 @@ struct gpupipe_atomic_args {
 	struct gpupipe_iov result;
 };
 
+/*
+ * Says that a message is one of `count` that go to or come from different peers
+ * at the same time. Receivers that differ in `index` use different socket
+ * rails, and so different threads of a sender that they share. Zeroed, it says
+ * nothing.
+ */
+struct gpupipe_lane {
+	uint8_t index;
+	uint8_t count;
+};
+
 /* Runs inside progress, with the domain locked. It must not post or poll. */
 typedef void (*gpupipe_done_fn)(const struct gpupipe_result *result);
 
@@ -99,6 +110,7 @@ struct gpupipe_op {
 	 */
 	fi_addr_t addr;
 	unsigned int rx_index;
+	struct gpupipe_lane lane;
 	uint64_t tag;
 	uint64_t ignore;
 	uint64_t data;

@@ -49,6 +49,7 @@ struct gpupipe_request {
 	/* Where it is counted, or NULL. */
 	struct gpupipe_traffic *traffic;
 	uint8_t path;
+	struct gpupipe_lane lane;
 	size_t moved;
 
 	/* The peer's id for it, if the peer wants an answer; else 0. */
@@ -118,6 +119,7 @@ gpupipe_request_get(struct gpupipe_domain *domain, enum gpupipe_verb verb,
 	request->result = (struct gpupipe_result){.source = FI_ADDR_NOTAVAIL};
 	request->traffic = NULL;
 	request->path = GPUPIPE_PATH_EAGER;
+	request->lane = (struct gpupipe_lane){0};
 	request->moved = 0;
 	request->answer_id = 0;
 	request->rndv = NULL;
@@ -136,6 +138,7 @@ static inline void gpupipe_request_adopt(struct gpupipe_request *request,
 	request->cntr = op->cntr;
 	request->done = op->done;
 	request->flags = op->flags;
+	request->lane = op->lane;
 	request->result.context = op->context;
 	request->result.flags = result_flags;
 }

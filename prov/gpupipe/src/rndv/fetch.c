@@ -126,6 +126,25 @@ static unsigned int least_loaded(const struct gpupipe_rndv *rndv,
 	return best;
 }
 
+/* A transfer that keeps its lane leaves it only once that is a chunk behind. */
+static unsigned int rail_for(const struct gpupipe_chunk *chunk,
+			     unsigned int mask)
+{
+	const struct gpupipe_rndv *rndv = chunk->rndv;
+	struct gpupipe_rail *const *rails =
+		rndv->peer->endpoint->conns.rails.at;
+	struct gpupipe_lane lane = rndv->request->lane;
+	size_t slack = gpupipe_rndv_keeps_lane(rndv) ? chunk->len : 0;
+	unsigned int best = least_loaded(rndv, mask), own;
+
+	if (!lane.count)
+		return best;
+	for (int i = lane.index % __builtin_popcount(mask); i; i--)
+		mask &= mask - 1;
+	own = (unsigned int) __builtin_ctz(mask);
+	return rails[own]->load <= rails[best]->load + slack ? own : best;
+}
+
 /* The caller's thread joins in only while the I/O threads are few. */
 static unsigned int rails_now(const struct gpupipe_rndv *rndv)
 {
@@ -160,7 +179,8 @@ static size_t next_len(const struct gpupipe_rndv *rndv)
 	    rndv->issued < (size_t) rndv->rts.early_len * rndv->rts.early_count)
 		return gpupipe_min(gpupipe_min(rndv->rts.early_len, limit),
 				   left);
-	if (rndv->request->path != GPUPIPE_PATH_DIRECT)
+	if (rndv->request->path != GPUPIPE_PATH_DIRECT &&
+	    !gpupipe_rndv_keeps_lane(rndv))
 		return gpupipe_chunk_len(rndv->protocol->chunk_cost, rndv->len,
 					 rndv->issued, max, rndv->batch);
 	/* With no copy to overlap and one rail, cutting gains nothing. */
@@ -187,7 +207,7 @@ static int issue_one(struct gpupipe_rndv *rndv, unsigned int rails,
 	}
 	rndv->issued += chunk->len;
 	chunk->next = landed;
-	ret = start(chunk, least_loaded(rndv, rails));
+	ret = start(chunk, rail_for(chunk, rails));
 	if (ret != -FI_EINPROGRESS)
 		drop(chunk, ret);
 	return 0;

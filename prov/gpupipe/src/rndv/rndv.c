@@ -200,6 +200,14 @@ void gpupipe_rndv_stripe(struct gpupipe_rndv *rndv)
 			gpupipe_sockets_open(conn->table);
 }
 
+bool gpupipe_rndv_keeps_lane(const struct gpupipe_rndv *rndv)
+{
+	int rails =
+		__builtin_popcount(gpupipe_sockets_shared(&rndv->peer->conn));
+
+	return rndv->striped && rails > 1 && rndv->request->lane.count >= rails;
+}
+
 size_t gpupipe_rndv_stripe_len(const struct gpupipe_rndv *rndv,
 			       const struct gpupipe_proto *protocol)
 {
@@ -212,7 +220,7 @@ size_t gpupipe_rndv_stripe_len(const struct gpupipe_rndv *rndv,
 						1)
 			: 0;
 
-	if (width < 2 || !protocol->uses_rails)
+	if (width < 2 || !protocol->uses_rails || gpupipe_rndv_keeps_lane(rndv))
 		return max;
 	share = gpupipe_min(rndv->len, GPUPIPE_SOCKET_RAILS * STRIPE_MAX) *
 		rndv->batch / width;

@@ -126,6 +126,8 @@ size_t gpupipe_rndv_chunk_max(const struct gpupipe_endpoint *endpoint,
 
 /* Sets striped, and opens the socket rails, if it is large enough for them. */
 void gpupipe_rndv_stripe(struct gpupipe_rndv *rndv);
+/* Whether transfers beside it fill the socket rails, so it need not be cut. */
+bool gpupipe_rndv_keeps_lane(const struct gpupipe_rndv *rndv);
 /* The largest chunk of this transfer, so that each of its rails gets some. */
 size_t gpupipe_rndv_stripe_len(const struct gpupipe_rndv *rndv,
 			       const struct gpupipe_proto *protocol);

@@ -39,7 +39,8 @@ static int fill(struct gpupipe_chunk *chunk, enum gpupipe_reserve reserve)
 size_t gpupipe_sender_stage_early(struct gpupipe_rndv *rndv,
 				  const struct gpupipe_proto *protocol)
 {
-	size_t len = gpupipe_chunk_len(protocol->chunk_cost, rndv->len, 0,
+	size_t cost = gpupipe_rndv_keeps_lane(rndv) ? 0 : protocol->chunk_cost;
+	size_t len = gpupipe_chunk_len(cost, rndv->len, 0,
 				       gpupipe_rndv_stripe_len(rndv, protocol),
 				       rndv->batch);
 	size_t end = protocol->uses_rails && rndv->batch == 1
