@@ -401,12 +401,18 @@ static int copy_by_driver(struct gpupipe_copy_stream *stream,
 	return 0;
 }
 
-/* Writing a signal would delay a pipeline's next chunk; an event does not. */
+/*
+ * Writing a signal would delay a pipeline's next chunk, or the copies of others
+ * who take turns on the GPU; an event does not.
+ */
 static bool is_chunk(const struct gpupipe_copy_stream *stream,
 		     const struct gpupipe_batch *batch)
 {
+	size_t most = gpupipe_gpu_takes_turns(stream->gpu) ? GPUPIPE_BATCH_SMALL
+							   : 256 * GPUPIPE_KIB;
+
 	return stream->direction != GPUPIPE_ON_DEVICE && batch->count &&
-	       first_piece(batch)->len > 256 * GPUPIPE_KIB;
+	       first_piece(batch)->len > most;
 }
 
 static void mark_end(struct gpupipe_copy_stream *stream,
