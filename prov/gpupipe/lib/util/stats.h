@@ -72,6 +72,7 @@ enum gpupipe_path {
 	X(loans)                                                               \
 	X(deflected_injects)                                                   \
 	X(collectives)                                                         \
+	X(announced_sends)                                                     \
 	X(fused_collectives)                                                   \
 	X(collective_kernels)                                                  \
 	X(collective_scratch_bytes)                                            \

@@ -24,6 +24,8 @@
 /* With the FI_* flags of an operation. */
 /* Success is counted but gets no CQ entry, as for fi_inject(). */
 #define GPUPIPE_OP_SILENT (1ULL << 60)
+/* A send whose data is not there yet: see send/announce.h. */
+#define GPUPIPE_OP_ANNOUNCE (1ULL << 61)
 /* The buffers are host memory, so the operation makes no CUDA call. */
 #define GPUPIPE_OP_HOST (1ULL << 62)
 /* An inject call, which may be answered with GPUPIPE_RETRY_INJECT. */

@@ -83,6 +83,12 @@ struct gpupipe_rndv *gpupipe_rndv_open(struct gpupipe_request *request,
 /* It must have no chunks left. */
 void gpupipe_rndv_close(struct gpupipe_rndv *rndv);
 
+/* Whether a sender may not read its buffer yet. */
+static inline bool gpupipe_rndv_is_announced(const struct gpupipe_rndv *rndv)
+{
+	return rndv->request->flags & GPUPIPE_OP_ANNOUNCE;
+}
+
 /* Whether the core might copy so few bytes of the buffer without DMA. */
 static inline bool gpupipe_rndv_inlines(const struct gpupipe_rndv *rndv,
 					size_t len)

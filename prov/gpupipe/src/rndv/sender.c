@@ -109,6 +109,8 @@ static void drive_all(struct gpupipe_rndv *rndv)
 	struct gpupipe_chunk *chunk;
 	bool in_turn = true;
 
+	if (gpupipe_rndv_is_announced(rndv) && !rndv->request->err)
+		return;
 	gpupipe_list_foreach_safe(&rndv->chunks, chunk, link) {
 		int ret = -FI_EINPROGRESS;
 

@@ -68,6 +68,9 @@ static unsigned int own_abilities(struct gpupipe_rndv *rndv)
 		    GPUPIPE_MEMORY_DEVICE &&
 	    !gpupipe_conn_same_process(&rndv->peer->conn))
 		abilities |= GPUPIPE_CAN_RING;
+	if (gpupipe_rndv_is_announced(rndv))
+		abilities &=
+			GPUPIPE_CAN_REACH_SENDER | GPUPIPE_CAN_REACH_RECEIVER;
 	return abilities;
 }
 
@@ -107,7 +110,8 @@ static size_t describe(struct gpupipe_rndv *rndv, struct gpupipe_rts_body *body)
 	gpupipe_rndv_stripe(rndv);
 	selection = guess(rndv, &body->offer);
 	gpupipe_rails_tell(&rndv->peer->conn);
-	if (rndv->gpu && gpupipe_path_stages_sender(selection.path))
+	if (rndv->gpu && gpupipe_path_stages_sender(selection.path) &&
+	    !gpupipe_rndv_is_announced(rndv))
 		early_len = (uint32_t) gpupipe_sender_stage_early(
 			rndv, selection.protocol);
 
