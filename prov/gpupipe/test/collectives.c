@@ -13,6 +13,7 @@
 #define SIZE 3
 #define BLOCK ((size_t) 1000)
 #define MEDIUM (160 * FT_KIB)
+#define ANNOUNCED (256 * FT_KIB * SIZE)
 
 static struct node *nodes[SIZE];
 static fi_addr_t groups[SIZE];
@@ -181,6 +182,71 @@ TEST(collectives, gpus_that_cannot_reach_each_other)
 	run_sums(&me, 1, FT_DEVICE, 400);
 	CHECK_EQ(ft_stat(me.node->ep, "fused_collectives"), 0);
 	leave_group(&me);
+}
+
+/* Its second round is announced during the first, once sockets are open. */
+static void open_announcing(struct member *members)
+{
+	if (!strstr(ft_provider(), "tcp"))
+		cr_skip_test("this needs tcp");
+	allow_same_node();
+	ft_setting("SAME_NODE", "off");
+	ft_setting("IO_THREADS", "2");
+	ft_setting("COPY_KERNEL", "off");
+	open_group(members, SIZE, NULL);
+	run_sums(members, SIZE, FT_HOST, ANNOUNCED);
+}
+
+TEST(collectives, a_handshake_goes_ahead_of_its_data)
+{
+	struct member members[SIZE];
+	struct sum sums[SIZE];
+	struct op *ops[SIZE];
+	uint64_t before;
+
+	open_announcing(members);
+	before = ft_stat(members[0].node->ep, "announced_sends");
+	for (int in_place = 0; in_place < 2; in_place++) {
+		for (int r = 0; r < SIZE; r++) {
+			sums[r] =
+				new_sum(&members[r],
+					r % 2 ? FT_HOST : FT_DEVICE, ANNOUNCED);
+			if (in_place) {
+				sums[r].args.recv = sums[r].args.send;
+				sums[r].out = sums[r].in;
+			}
+			ops[r] = post_collective(&members[r], &sums[r].args, 0);
+		}
+		for (int r = 0; r < SIZE; r++) {
+			EXPECT_DONE(ops[r]);
+			check_sum(&sums[r]);
+		}
+	}
+	CHECK_EQ(ft_stat(members[0].node->ep, "announced_sends") - before,
+		 2 * (SIZE - 1));
+	for (int r = 0; r < SIZE; r++)
+		leave_group(&members[r]);
+}
+
+/* The others learn of the failure after they have announced their results. */
+TEST(collectives, an_announced_send_may_fail)
+{
+	struct member members[SIZE];
+	struct op *ops[SIZE];
+
+	open_announcing(members);
+	for (int r = 0; r < SIZE; r++) {
+		struct sum sum = new_sum(&members[r], FT_HOST, ANNOUNCED);
+
+		ops[r] = post_collective(&members[r], &sum.args,
+					 r == 1 ? FI_GPUPIPE_FAILED : 0);
+	}
+	for (int r = 0; r < SIZE; r++)
+		EXPECT_END(ops[r], FI_ECANCELED);
+	CHECK(ft_stat(members[0].node->ep, "announced_sends"));
+	run_sums(members, SIZE, FT_HOST, ANNOUNCED);
+	for (int r = 0; r < SIZE; r++)
+		leave_group(&members[r]);
 }
 
 /* In each pair of elements, the first sum is exact and the second a tie. */

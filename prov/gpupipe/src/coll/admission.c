@@ -154,6 +154,14 @@ void gpupipe_admission_release(struct gpupipe_coll_run *run)
 			  let_others_try);
 }
 
+static void first_vote(struct gpupipe_job *job)
+{
+	struct gpupipe_coll_run *run = run_of(job);
+
+	vote(run, run->admission.lacking ? key_of(run) : NOBODY, settle);
+}
+
+/* The vote is queued behind the chunks, so that their messages leave first. */
 void gpupipe_admission_start(struct gpupipe_coll_run *run,
 			     const struct gpupipe_admission_events *events)
 {
@@ -164,5 +172,5 @@ void gpupipe_admission_start(struct gpupipe_coll_run *run,
 	admission->lacking = !gpupipe_pipeline_hold_from_pool(run);
 	if (!admission->lacking)
 		events->admitted(run);
-	vote(run, admission->lacking ? key_of(run) : NOBODY, settle);
+	gpupipe_job_wait(&admission->job, first_vote);
 }

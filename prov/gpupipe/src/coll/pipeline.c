@@ -1,35 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
-#include <stdlib.h>
-
 #include "gpu/reduction.h"
 #include "coll/pipeline.h"
-#include "coll/host_copy.h"
+#include "coll/round.h"
 
 #define CHUNKS_IN_FLIGHT 8
 
-struct chunk {
-	struct gpupipe_job job;
-	struct gpupipe_list link;
-	struct gpupipe_coll_run *run;
-	struct gpupipe_coll_scratch scratch;
-	struct gpupipe_place places[GPUPIPE_SPACES];
-	/* NULL if the CPU does the arithmetic. */
-	struct gpupipe_reduce_queue *kernel;
-	/* The steps of the round that is under way, and a message for each. */
-	size_t first, end;
-	struct gpupipe_coll_message *messages;
-	struct gpupipe_schedule schedule;
-	struct gpupipe_coll_message
-		inline_messages[GPUPIPE_SCHEDULE_INLINE_STEPS];
-};
-
 void gpupipe_pipeline_init_pool(struct gpupipe_pool *pool)
 {
-	gpupipe_pool_init(pool, sizeof(struct chunk));
+	gpupipe_pool_init(pool, sizeof(struct gpupipe_coll_chunk));
 }
 
-static void free_chunk(struct chunk *chunk)
+static void free_chunk(struct gpupipe_coll_chunk *chunk)
 {
 	gpupipe_list_remove(&chunk->link);
 	if (chunk->scratch.base == chunk->run->held.base)
@@ -37,14 +19,13 @@ static void free_chunk(struct chunk *chunk)
 	else
 		gpupipe_coll_scratch_put(&chunk->scratch);
 	gpupipe_schedule_cleanup(&chunk->schedule);
-	if (chunk->messages != chunk->inline_messages)
-		free(chunk->messages);
+	gpupipe_rounds_cleanup(chunk);
 	gpupipe_pool_put(&chunk->run->colls->chunk_pool, chunk);
 }
 
 void gpupipe_pipeline_abandon(struct gpupipe_coll_run *run)
 {
-	struct chunk *chunk;
+	struct gpupipe_coll_chunk *chunk;
 
 	gpupipe_list_foreach_safe(&run->chunks, chunk, link)
 		free_chunk(chunk);
@@ -53,7 +34,7 @@ void gpupipe_pipeline_abandon(struct gpupipe_coll_run *run)
 
 bool gpupipe_pipeline_in_last_rounds(const struct gpupipe_coll_run *run)
 {
-	const struct chunk *chunk;
+	const struct gpupipe_coll_chunk *chunk;
 
 	gpupipe_list_foreach(&run->chunks, chunk, link) {
 		if (chunk->end < chunk->schedule.count)
@@ -62,115 +43,21 @@ bool gpupipe_pipeline_in_last_rounds(const struct gpupipe_coll_run *run)
 	return run->in_flight && run->next_chunk == run->plan.chunks;
 }
 
-static char *address_of(const struct chunk *chunk, struct gpupipe_ref ref)
-{
-	return (char *) (ref.at + (ref.space == GPUPIPE_SCRATCH
-					   ? (uintptr_t) chunk->scratch.base
-					   : 0));
-}
-
-static void post(struct chunk *chunk, const struct gpupipe_step *step,
-		 struct gpupipe_coll_message *message)
-{
-	bool receives = step->kind == GPUPIPE_STEP_RECEIVE;
-	struct gpupipe_ref ref = receives ? step->to : step->from;
-
-	*message = (struct gpupipe_coll_message){
-		.buf = address_of(chunk, ref),
-		.len = step->len,
-		.rank = step->peer,
-		.label = step->label,
-		.receives = receives,
-		.on_host = gpupipe_place_on_host(&chunk->places[ref.space]),
-		.failure = chunk->run->err,
-	};
-	gpupipe_job_post(&chunk->job, message);
-}
-
-static void reduce(struct chunk *chunk, const struct gpupipe_step *step)
-{
-	enum gpupipe_reduction reduction = chunk->run->coll->reduction;
-	struct gpupipe_operands operands;
-
-	operands.len = step->len;
-	operands.sources = step->operands;
-	operands.destinations = 1;
-	operands.prefixes = false;
-	operands.to[0] = address_of(chunk, step->to);
-	for (unsigned int i = 0; i < step->operands; i++)
-		operands.from[i] =
-			address_of(chunk, gpupipe_step_operand(step, i));
-	if (!chunk->kernel) {
-		gpupipe_reduce_on_host(reduction, &operands);
-		return;
-	}
-	gpupipe_reduce_begin(chunk->kernel, reduction, false);
-	gpupipe_reduce_add(chunk->kernel, &operands);
-	gpupipe_job_launch(&chunk->job, chunk->kernel);
-}
-
-static void start_step(struct chunk *chunk, size_t index)
-{
-	const struct gpupipe_step *step = &chunk->schedule.steps[index];
-
-	if (step->kind <= GPUPIPE_STEP_RECEIVE)
-		post(chunk, step, &chunk->messages[index - chunk->first]);
-	else if (chunk->run->err)
-		return;
-	else if (step->kind == GPUPIPE_STEP_REDUCE)
-		reduce(chunk, step);
-	else
-		gpupipe_job_copy(&chunk->job, address_of(chunk, step->to),
-				 chunk->places[step->to.space],
-				 address_of(chunk, step->from),
-				 chunk->places[step->from.space], step->len);
-}
-
-static void check_lengths(struct chunk *chunk)
-{
-	struct gpupipe_coll_run *run = chunk->run;
-
-	for (size_t i = chunk->first; i < chunk->end && !run->err; i++) {
-		const struct gpupipe_step *step = &chunk->schedule.steps[i];
-		const struct gpupipe_coll_message *message =
-			&chunk->messages[i - chunk->first];
-
-		if (step->kind == GPUPIPE_STEP_RECEIVE &&
-		    message->len < step->len &&
-		    !(gpupipe_plan_takes_less(&run->coll->plan) &&
-		      gpupipe_host_copy_shorten(run, message->buf,
-						message->len)))
-			run->err = -FI_EMSGSIZE;
-	}
-}
-
-static size_t round_end(const struct gpupipe_schedule *schedule, size_t first)
-{
-	while (first < schedule->count && !schedule->steps[first++].ends_round)
-		;
-	return first;
-}
-
 static void fill(struct gpupipe_coll_run *run);
 
 static void next_round(struct gpupipe_job *job)
 {
-	struct chunk *chunk = gpupipe_container(job, struct chunk, job);
+	struct gpupipe_coll_chunk *chunk =
+		gpupipe_container(job, struct gpupipe_coll_chunk, job);
 	struct gpupipe_coll_run *run = chunk->run;
 
-	gpupipe_run_absorb(run, job);
-	check_lengths(chunk);
-	chunk->first = chunk->end;
-	if (chunk->first == chunk->schedule.count) {
-		free_chunk(chunk);
-		run->in_flight--;
-		fill(run);
+	if (gpupipe_round_next(chunk)) {
+		gpupipe_job_wait(job, next_round);
 		return;
 	}
-	chunk->end = round_end(&chunk->schedule, chunk->first);
-	for (size_t i = chunk->first; i < chunk->end; i++)
-		start_step(chunk, i);
-	gpupipe_job_wait(job, next_round);
+	free_chunk(chunk);
+	run->in_flight--;
+	fill(run);
 }
 
 static bool reaches(const struct gpupipe_coll_run *run,
@@ -248,7 +135,7 @@ int gpupipe_pipeline_hold_from_heap(struct gpupipe_coll_run *run)
 }
 
 /* Builds the next chunk's schedule. False if there is no scratch for it. */
-static bool build_chunk(struct chunk *chunk, bool on_device)
+static bool build_chunk(struct gpupipe_coll_chunk *chunk, bool on_device)
 {
 	struct gpupipe_coll_run *run = chunk->run;
 
@@ -270,7 +157,7 @@ static bool build_chunk(struct chunk *chunk, bool on_device)
 }
 
 /* Returns false if it should wait for the scratch of an earlier chunk. */
-static bool build_on_host(struct chunk *chunk)
+static bool build_on_host(struct gpupipe_coll_chunk *chunk)
 {
 	struct gpupipe_coll_run *run = chunk->run;
 	struct gpupipe_coll_scratch *scratch = &chunk->scratch;
@@ -289,7 +176,7 @@ static bool build_on_host(struct chunk *chunk)
 /* Whether another chunk will give back scratch on the device. */
 static bool holds_device_scratch(const struct gpupipe_coll_run *run)
 {
-	const struct chunk *chunk;
+	const struct gpupipe_coll_chunk *chunk;
 
 	gpupipe_list_foreach(&run->chunks, chunk, link) {
 		if (chunk->scratch.base && chunk->places[GPUPIPE_SCRATCH].gpu)
@@ -298,7 +185,7 @@ static bool holds_device_scratch(const struct gpupipe_coll_run *run)
 	return false;
 }
 
-static bool build_with_scratch(struct chunk *chunk)
+static bool build_with_scratch(struct gpupipe_coll_chunk *chunk)
 {
 	const struct gpupipe_coll_run *run = chunk->run;
 	struct gpupipe_gpu *gpu;
@@ -314,23 +201,10 @@ static bool build_with_scratch(struct chunk *chunk)
 	return true;
 }
 
-static bool get_messages(struct chunk *chunk)
-{
-	const struct gpupipe_schedule *schedule = &chunk->schedule;
-	size_t longest = 0;
-
-	for (size_t first = 0, end; first < schedule->count; first = end) {
-		end = round_end(schedule, first);
-		longest = gpupipe_max(longest, end - first);
-	}
-	if (longest > GPUPIPE_SCHEDULE_INLINE_STEPS)
-		chunk->messages = malloc(longest * sizeof(*chunk->messages));
-	return chunk->messages && !schedule->incomplete;
-}
-
 static bool start_chunk(struct gpupipe_coll_run *run)
 {
-	struct chunk *chunk = gpupipe_pool_get(&run->colls->chunk_pool);
+	struct gpupipe_coll_chunk *chunk =
+		gpupipe_pool_get(&run->colls->chunk_pool);
 
 	if (!chunk)
 		return false;
@@ -339,11 +213,12 @@ static bool start_chunk(struct gpupipe_coll_run *run)
 	chunk->places[GPUPIPE_INPUT] = run->places[GPUPIPE_INPUT];
 	chunk->places[GPUPIPE_OUTPUT] = run->places[GPUPIPE_OUTPUT];
 	chunk->kernel = NULL;
+	chunk->is_ahead = false;
 	chunk->first = chunk->end = 0;
 	chunk->messages = chunk->inline_messages;
 	gpupipe_schedule_init(&chunk->schedule, false, false);
 	gpupipe_list_append(&run->chunks, &chunk->link);
-	if (!build_with_scratch(chunk) || !get_messages(chunk)) {
+	if (!build_with_scratch(chunk) || !gpupipe_rounds_prepare(chunk)) {
 		free_chunk(chunk);
 		return false;
 	}

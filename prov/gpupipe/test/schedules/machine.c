@@ -230,15 +230,41 @@ static void check_round(struct machine *machine,
 	free(list);
 }
 
+/* A receive that goes ahead may overlap only what its peer is sent first. */
+static void check_ahead(struct machine *machine,
+			const struct gpupipe_schedule *schedule,
+			const struct gpupipe_step *ahead)
+{
+	struct access list[GPUPIPE_NODE_RANKS_MAX + 1];
+	uintptr_t start = address_of(ahead->to);
+
+	for (size_t i = schedule->ahead.with;
+	     ahead->kind == GPUPIPE_STEP_RECEIVE && i < schedule->ahead.first;
+	     i++) {
+		const struct gpupipe_step *step = &schedule->steps[i];
+		size_t count = list_accesses(machine, schedule, step, list);
+
+		if (step->kind == GPUPIPE_STEP_SEND &&
+		    step->peer == ahead->peer)
+			continue;
+		while (count--) {
+			if (list[count].start < start + ahead->len &&
+			    start < list[count].end)
+				machine->fault = "a receive cannot go ahead";
+		}
+	}
+}
+
 static void play_round(struct machine *machine, struct player *player,
 		       const struct gpupipe_schedule *schedule)
 {
 	size_t first = player->next;
 
-	while (player->next < schedule->count &&
-	       !schedule->steps[player->next++].ends_round)
-		;
+	player->next = gpupipe_schedule_round_end(schedule, first);
 	check_round(machine, schedule, first, player->next);
+	for (size_t i = first;
+	     first == schedule->ahead.first && i < player->next; i++)
+		check_ahead(machine, schedule, &schedule->steps[i]);
 	free(player->waiting);
 	player->waiting =
 		array_of(player->next - first, sizeof(*player->waiting));

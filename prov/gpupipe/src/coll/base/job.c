@@ -7,6 +7,7 @@
 #include "engine/endpoint.h"
 #include "request/binding.h"
 #include "request/peer.h"
+#include "send/announce.h"
 #include "util/bulk.h"
 
 static void end_one(struct gpupipe_job *job)
@@ -149,6 +150,9 @@ static ssize_t post_send(struct gpupipe_colls *colls,
 	if (message->failure) {
 		op->flags |= FI_REMOTE_CQ_DATA;
 		op->data = (uint64_t) -message->failure;
+	} else if (message->announced) {
+		op->flags |= GPUPIPE_OP_ANNOUNCE | FI_MORE;
+		colls->endpoint->conns.stats.announced_sends++;
 	} else if (message->on_host && message->len <= GPUPIPE_OP_INJECT_MAX) {
 		op->flags |= FI_INJECT;
 		ret = gpupipe_post_transmit(colls->endpoint, &gpupipe_unbound,
@@ -172,6 +176,7 @@ static void try_to_post(struct gpupipe_colls *colls,
 		.verb = GPUPIPE_VERB_TAGGED,
 		.local = {.iov = &iov, .count = 1},
 		.addr = job->team->addrs[message->rank],
+		.lane = message->lane,
 		.tag = job->tag + message->label,
 		.flags = message->on_host ? GPUPIPE_OP_HOST : 0,
 		.context = message,
@@ -208,6 +213,35 @@ void gpupipe_job_post(struct gpupipe_job *job,
 	gpupipe_list_init(&message->link);
 	job->pending++;
 	try_to_post(job->team->colls, message);
+}
+
+static void release(struct gpupipe_coll_message *message, int err)
+{
+	const struct gpupipe_team *team = message->job->team;
+	struct gpupipe_peer *peer;
+
+	message->announced = false;
+	if (!message->failure)
+		message->failure = err;
+	if (!gpupipe_peer_get(team->colls->endpoint, team->addrs[message->rank],
+			      &peer))
+		gpupipe_announce_release(peer, message, err);
+}
+
+void gpupipe_job_adopt(struct gpupipe_job *job, const struct gpupipe_job *other,
+		       struct gpupipe_coll_message *messages, size_t count,
+		       int err)
+{
+	job->pending += other->pending - 1;
+	gpupipe_job_fail(job, other->err);
+	if (!job->send_err)
+		job->send_err = other->send_err;
+	for (size_t i = 0; i < count; i++)
+		messages[i].job = job;
+	for (size_t i = 0; i < count; i++) {
+		if (messages[i].announced)
+			release(&messages[i], err);
+	}
 }
 
 void gpupipe_job_copy(struct gpupipe_job *job, char *to,

@@ -28,6 +28,9 @@ struct gpupipe_coll_message {
 	bool on_host;
 	/* If not 0: the error to send, or a reason to discard. */
 	int failure;
+	/* Of a send: its data is not there until gpupipe_job_adopt(). */
+	bool announced;
+	struct gpupipe_lane lane;
 
 	struct gpupipe_job *job;
 	struct gpupipe_list link;
@@ -64,6 +67,13 @@ static inline void gpupipe_job_fail(struct gpupipe_job *job, int err)
 
 void gpupipe_job_post(struct gpupipe_job *job,
 		      struct gpupipe_coll_message *message);
+/*
+ * Takes over what another job has posted, which are among these messages. Its
+ * announced sends go on, or fail with err.
+ */
+void gpupipe_job_adopt(struct gpupipe_job *job, const struct gpupipe_job *other,
+		       struct gpupipe_coll_message *messages, size_t count,
+		       int err);
 void gpupipe_job_copy(struct gpupipe_job *job, char *to,
 		      struct gpupipe_place to_place, char *from,
 		      struct gpupipe_place from_place, size_t len);

@@ -56,6 +56,9 @@ struct gpupipe_colls {
 	uint64_t check_at;
 	struct gpupipe_disputes disputes;
 
+	/* Some chunk has posted messages ahead, which holds staging. */
+	bool is_ahead;
+
 	/* Owned by coll/admission.c. */
 	struct gpupipe_coll_run *reserve_holder;
 	struct gpupipe_list awaiting_reserve;

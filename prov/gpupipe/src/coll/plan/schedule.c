@@ -12,6 +12,7 @@ void gpupipe_schedule_init(struct gpupipe_schedule *schedule,
 	schedule->steps = schedule->inline_steps;
 	schedule->capacity = GPUPIPE_SCHEDULE_INLINE_STEPS;
 	schedule->count = schedule->top = schedule->scratch = 0;
+	schedule->ahead.with = schedule->ahead.first = 0;
 	schedule->incomplete = false;
 	schedule->reachable[GPUPIPE_INPUT] = reaches_input;
 	schedule->reachable[GPUPIPE_OUTPUT] = reaches_output;

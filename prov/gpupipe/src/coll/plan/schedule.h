@@ -57,6 +57,11 @@ struct gpupipe_step {
 	};
 };
 
+static inline bool gpupipe_step_is_message(const struct gpupipe_step *step)
+{
+	return step->kind <= GPUPIPE_STEP_RECEIVE;
+}
+
 #define GPUPIPE_SCHEDULE_INLINE_STEPS 20
 #define GPUPIPE_SCRATCH_ALIGN 256
 
@@ -66,6 +71,15 @@ struct gpupipe_schedule {
 	size_t capacity;
 	/* Some step was lost for lack of memory. */
 	bool incomplete;
+	/*
+	 * If ahead.first is not 0, the messages of the round that begins there
+	 * may be posted with the round at ahead.with, as long as the sends read
+	 * nothing until their own round.
+	 */
+	struct {
+		size_t with;
+		size_t first;
+	} ahead;
 	/* Scratch is a stack: its top, and the most that was ever in use. */
 	size_t top;
 	size_t scratch;
@@ -97,6 +111,15 @@ gpupipe_step_operand(const struct gpupipe_step *step, unsigned int index)
 	return (struct gpupipe_ref){
 		GPUPIPE_SCRATCH,
 		step->others + slot * gpupipe_operand_stride(step->len)};
+}
+
+static inline size_t
+gpupipe_schedule_round_end(const struct gpupipe_schedule *schedule,
+			   size_t first)
+{
+	while (first < schedule->count && !schedule->steps[first++].ends_round)
+		;
+	return first;
 }
 
 void gpupipe_schedule_init(struct gpupipe_schedule *schedule,

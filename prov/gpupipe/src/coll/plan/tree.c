@@ -292,6 +292,7 @@ static void hand_back(const struct tree *tree, const struct level *level,
 /* NOLINTNEXTLINE(misc-no-recursion): each level has at most half the ranks. */
 static void build_level(const struct tree *tree, struct level *level)
 {
+	size_t start = tree->schedule->count;
 	struct gpupipe_ref ours;
 	struct level inner;
 
@@ -312,6 +313,13 @@ static void build_level(const struct tree *tree, struct level *level)
 			.result = ours,
 		};
 		build_level(tree, &inner);
+	}
+	/* No slice can come back before we have sent all of it, even in place.
+	 */
+	if (tree->sliced && level->root == EVERYONE && level->cells == 1 &&
+	    level->len) {
+		tree->schedule->ahead.with = start;
+		tree->schedule->ahead.first = tree->schedule->count;
 	}
 	hand_back(tree, level, ours);
 }
