@@ -229,6 +229,8 @@ static GPUPIPE_RARE bool run_hooks(struct gpupipe_domain *domain)
 
 	gpupipe_list_foreach_safe(&domain->hooks, hook, link)
 		worked |= hook->run(hook);
+	if (!domain->background.polling)
+		domain->background.returned_at = gpupipe_now();
 	return worked;
 }
 
@@ -280,10 +282,18 @@ static bool poll_hooks(struct gpupipe_domain *domain, bool with_hooks)
 	       run_hooks(domain);
 }
 
+/* A collective's polls may each take longer than a pause. */
+static bool application_is_away(const struct gpupipe_domain *domain)
+{
+	return domain->now - domain->application_poll >=
+		       GPUPIPE_RECLAIM_PAUSE &&
+	       domain->now - domain->background.returned_at >=
+		       GPUPIPE_RECLAIM_PAUSE;
+}
+
 static bool poll_for_application(struct gpupipe_domain *domain, bool with_hooks)
 {
-	bool paused =
-		domain->now - domain->application_poll >= GPUPIPE_RECLAIM_PAUSE;
+	bool paused = application_is_away(domain);
 	bool worked;
 
 	domain->previous_poll = domain->application_poll;
@@ -311,16 +321,33 @@ static void note_usefulness(struct gpupipe_domain *domain)
 	lend_core(domain);
 }
 
+static uint64_t unexpected_bytes(const struct gpupipe_domain *domain)
+{
+	const struct gpupipe_endpoint *endpoint;
+	uint64_t bytes = 0;
+
+	gpupipe_list_foreach(&domain->endpoints, endpoint, link)
+		bytes += endpoint->conns.stats.unexpected_bytes;
+	return bytes;
+}
+
+/*
+ * Being of use keeps the thread spinning, on a core that an I/O thread may
+ * need. Taking an unexpected message, or a turn between two polls, is not worth
+ * that.
+ */
 static GPUPIPE_RARE bool poll_in_background(struct gpupipe_domain *domain,
 					    bool with_hooks)
 {
+	uint64_t unexpected = unexpected_bytes(domain);
 	bool worked = poll_all(domain);
 
 	if (!domain->sleeps)
 		worked = had_traffic(domain);
 	worked |= poll_hooks(domain, with_hooks);
 	domain->background.poll_count++;
-	if (worked)
+	if (worked && application_is_away(domain) &&
+	    unexpected_bytes(domain) <= unexpected)
 		note_usefulness(domain);
 	return worked;
 }

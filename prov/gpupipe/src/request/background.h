@@ -31,6 +31,8 @@ struct gpupipe_background {
 	/* When, and how much later again, a missed chance may rouse it. */
 	uint64_t next_trial;
 	uint64_t trial_backoff;
+	/* When the application's latest poll with hooks to run has ended. */
+	uint64_t returned_at;
 	/* When the application last posted a long device transfer. */
 	uint64_t long_post;
 
