@@ -21,7 +21,7 @@
 #define TINY_MAX (4 * GPUPIPE_KIB)
 #define SLICED_RADIX 8
 #define SLICE_MIN (8 * GPUPIPE_KIB)
-#define SLICE_PIPELINED_MIN (256 * GPUPIPE_KIB)
+#define SLICE_PIPELINED_MIN (512 * GPUPIPE_KIB)
 #define SLICE_MAX GPUPIPE_MIB
 /* For a slice's operands, which leaves the rest of the limit to later levels.
  */
