@@ -5,7 +5,6 @@
 #include "gpu/reduction.h"
 #include "coll/round.h"
 #include "coll/host_copy.h"
-#include "rndv/chunk.h"
 #include "send/announce.h"
 
 bool gpupipe_rounds_prepare(struct gpupipe_coll_chunk *chunk)
@@ -178,7 +177,7 @@ static bool may_go_ahead(const struct gpupipe_coll_chunk *chunk, size_t first,
 			return false;
 		received += step->kind == GPUPIPE_STEP_RECEIVE ? step->len : 0;
 	}
-	return gpupipe_chunks_can_spare(endpoint, received);
+	return gpupipe_announce_has_room(endpoint, received);
 }
 
 static void go_ahead(struct gpupipe_coll_chunk *chunk)

@@ -110,14 +110,12 @@ static size_t share_of(const struct gpupipe_rndv *rndv,
 	return gpupipe_min(capacity / 2, gpupipe_max(window, SHARE_MIN));
 }
 
-bool gpupipe_chunks_can_spare(const struct gpupipe_endpoint *endpoint,
-			      size_t len)
+size_t gpupipe_chunks_least_share(const struct gpupipe_endpoint *endpoint)
 {
 	size_t capacity = gpupipe_staging_capacity(
 		&endpoint->rndv.staging[GPUPIPE_RESERVE_RECEIVE]);
 
-	return len + gpupipe_rndv_chunk_max(endpoint, &gpupipe_proto_put) <=
-	       gpupipe_min(capacity / 2, SHARE_MIN);
+	return gpupipe_min(capacity / 2, SHARE_MIN);
 }
 
 static int wait_on(struct gpupipe_rndv *rndv, struct gpupipe_list *list)

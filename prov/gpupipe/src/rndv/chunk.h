@@ -127,8 +127,7 @@ void gpupipe_chunk_refuse(struct gpupipe_chunk *chunk, int err);
 int gpupipe_chunk_offer(struct gpupipe_chunk *chunk,
 			struct gpupipe_wire_offered *body);
 
-/* Whether receives may hold so much staging for long, and starve no other. */
-bool gpupipe_chunks_can_spare(const struct gpupipe_endpoint *endpoint,
-			      size_t len);
+/* The staging that receives from any one peer may always fill. */
+size_t gpupipe_chunks_least_share(const struct gpupipe_endpoint *endpoint);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "send/announce.h"
 #include "conn/sockets.h"
-#include "rndv/rndv.h"
+#include "rndv/chunk.h"
 
 /* Only the RTS knows to wait, so no other send protocol may apply. */
 bool gpupipe_announce_suits(const struct gpupipe_peer *peer, size_t len)
@@ -11,6 +11,13 @@ bool gpupipe_announce_suits(const struct gpupipe_peer *peer, size_t len)
 
 	return gpupipe_sockets_shared(conn) && !conn->local && !conn->ipc &&
 	       len > GPUPIPE_WIRE_PAYLOAD_MAX && !peer->ops.backlog_count;
+}
+
+bool gpupipe_announce_has_room(const struct gpupipe_endpoint *endpoint,
+			       size_t len)
+{
+	return len + gpupipe_rndv_chunk_max(endpoint, &gpupipe_proto_put) <=
+	       gpupipe_chunks_least_share(endpoint);
 }
 
 void gpupipe_announce_release(struct gpupipe_peer *peer, const void *context,

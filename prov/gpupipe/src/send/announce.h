@@ -14,6 +14,10 @@
 /* Whether a message of that length, either way, may be announced. */
 bool gpupipe_announce_suits(const struct gpupipe_peer *peer, size_t len);
 
+/* Whether receives of so many bytes may hold staging, and starve no other. */
+bool gpupipe_announce_has_room(const struct gpupipe_endpoint *endpoint,
+			       size_t len);
+
 /*
  * Lets the send with that context read its buffer, or fails it if err is not 0.
  * It may have ended already, and may end in this call.
