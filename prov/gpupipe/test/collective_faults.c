@@ -194,8 +194,7 @@ static void disagree(enum ft_mem kind)
 	static const struct mismatch cases[] = {
 		{FI_GPUPIPE_ALLREDUCE, FT_MIB, 1, 400, .failing = 7},
 		{FI_GPUPIPE_ALLREDUCE, 400, 0, 0, .failing = 6},
-		{FI_GPUPIPE_ALLREDUCE, 768 * FT_KIB, 2, 1536 * FT_KIB,
-		 .failing = 4},
+		{FI_GPUPIPE_SCAN, 256 * FT_KIB, 2, 384 * FT_KIB, .failing = 4},
 		{FI_GPUPIPE_ALLREDUCE, 400, 1, 400, .op = FI_PROD,
 		 .failing = 7},
 		{FI_GPUPIPE_BROADCAST, FT_MIB, 0, 400, .failing = 6},

@@ -9,24 +9,28 @@
 #define COUNT 50
 /* Each takes 512 KiB of a pool, so two members' fill all the pools. */
 #define LEN (400 * FT_KIB)
-#define TWO_CHUNKS (800 * FT_KIB)
-/* The host's pools, and a reserve for each member that fits one chunk. */
+/* The first chunk takes 2 MiB, so a few of these fill them. */
+#define TWO_CHUNKS (SIZE * FT_MIB + 40 * FT_KIB)
+#define FEW 10
+/* The host's pools, and a reserve of 1 MiB for each member. */
 #define HOST_CAP (18 * FT_MIB + SIZE * FT_MIB)
 
+static int count;
 static struct member members[SIZE];
 static struct sum sums[SIZE][COUNT];
 static struct fi_gpupipe_coll *colls[SIZE][COUNT];
 static struct op *ops[SIZE][COUNT];
 
 /* A member's collectives share their input. */
-static void set_up(enum ft_mem kind, size_t len)
+static void set_up(enum ft_mem kind, size_t len, int each)
 {
+	count = each;
 	open_group(members, SIZE, NULL);
 	run_sums(members, SIZE, FT_HOST, 400);
 	for (int r = 0; r < SIZE; r++) {
 		struct sum sum = new_sum(&members[r], kind, len);
 
-		for (int i = 0; i < COUNT; i++) {
+		for (int i = 0; i < count; i++) {
 			sum.out = blank(kind, len);
 			sum.args.recv.buf = sum.out->ptr;
 			sums[r][i] = sum;
@@ -45,7 +49,7 @@ static void start(int r, int i)
 static void finish(size_t cap)
 {
 	for (int r = 0; r < SIZE; r++) {
-		for (int i = 0; i < COUNT; i++) {
+		for (int i = 0; i < count; i++) {
 			EXPECT_DONE(ops[r][i]);
 			check_sum(&sums[r][i]);
 		}
@@ -60,14 +64,14 @@ static void finish(size_t cap)
 /* The last member waits for each, and begins with those that found no room. */
 TEST(collective_scratch, pools_held_by_those_that_cannot_go_on)
 {
-	set_up(FT_HOST, TWO_CHUNKS);
-	for (int i = 0; i < 2 * COUNT; i++)
+	set_up(FT_HOST, TWO_CHUNKS, FEW);
+	for (int i = 0; i < 2 * FEW; i++)
 		start(i % 2, i / 2);
-	for (int i = COUNT - 1; i >= 0; i--) {
+	for (int i = FEW - 1; i >= 0; i--) {
 		start(2, i);
 		EXPECT_DONE(ops[2][i]);
 	}
-	finish(HOST_CAP);
+	finish(HOST_CAP + SIZE * FT_MIB);
 	CHECK_GE(ft_stat(members[0].node->ep, "collective_overflows"), 1);
 }
 
@@ -76,7 +80,7 @@ static void start_in_random_orders(enum ft_mem kind, size_t cap)
 {
 	uint64_t random = test_seed();
 
-	set_up(kind, LEN);
+	set_up(kind, LEN, COUNT);
 	for (int r = 0; r < SIZE; r++) {
 		for (int left = COUNT; left;) {
 			int i = (int) (ft_random(&random) % COUNT);
@@ -103,7 +107,7 @@ TEST(collective_scratch, random_orders_on_the_device)
 
 TEST(collective_scratch, a_member_goes_while_others_lack_scratch)
 {
-	set_up(FT_HOST, LEN);
+	set_up(FT_HOST, LEN, COUNT);
 	for (int i = 0; i < SIZE * COUNT; i++)
 		start(i / COUNT,
 		      i / COUNT == 1 ? COUNT - 1 - i % COUNT : i % COUNT);

@@ -8,6 +8,8 @@
 /* Where ranks take turns, even the copy of a rank's own block would cost one.
  */
 #define STAGED_IN_TURNS_MAX (2 * GPUPIPE_MIB)
+/* An allreduce has no such copy, and gains by overlapping with the wire. */
+#define REDUCED_IN_TURNS_MAX (512 * GPUPIPE_KIB)
 
 static void pack(struct gpupipe_coll_side *side, char *base,
 		 struct iovec *blocks)
@@ -79,7 +81,11 @@ static bool worth_staging(const struct gpupipe_coll_run *run)
 	if (!run->device || run->err)
 		return false;
 	if (gpupipe_gpu_takes_turns(run->device->gpu))
-		return bytes <= STAGED_IN_TURNS_MAX;
+		return bytes <=
+		       (plan->nodes->count > 1 &&
+					plan->kind == FI_GPUPIPE_ALLREDUCE
+				? REDUCED_IN_TURNS_MAX
+				: STAGED_IN_TURNS_MAX);
 	return bytes <= GPUPIPE_STAGED_MAX &&
 	       (plan->nodes->count > 1 ||
 		(plan->nodes->ranks > 1 && gpupipe_kind_reduces(plan->kind)));

@@ -31,12 +31,4 @@ static inline size_t gpupipe_chunks_in(size_t len, size_t chunk_len)
 	return len / chunk_len + (len % chunk_len != 0);
 }
 
-/* A chunk length that leaves a few chunks to overlap, within the given bounds.
- */
-static inline size_t gpupipe_chunk_for(size_t len, size_t least, size_t most)
-{
-	return gpupipe_min(gpupipe_max(gpupipe_operand_stride(len / 4), least),
-			   most);
-}
-
 #endif

@@ -6,7 +6,6 @@
 
 #define PEERS_PER_CHUNK 32
 #define SWAPS_PER_CHUNK 8
-#define SWAP_MIN (256 * GPUPIPE_KIB)
 #define SWAP_MAX GPUPIPE_MIB
 
 static struct gpupipe_part block_of(const struct gpupipe_plan *plan,
@@ -77,9 +76,6 @@ static void cut_swaps(struct gpupipe_plan *plan)
 	size_t longest = gpupipe_side_longest(&plan->sides[GPUPIPE_INPUT]);
 
 	plan->chunk_len = SWAP_MAX;
-	if (plan->regular)
-		plan->chunk_len =
-			gpupipe_chunk_for(longest, SWAP_MIN, SWAP_MAX);
 	plan->period = swap_groups(plan);
 	plan->chunks =
 		swap_groups(plan) * gpupipe_chunks_in(longest, plan->chunk_len);

@@ -4,13 +4,15 @@
 
 #include "coll/plan/algorithms.h"
 
+#define CHUNKS_WANTED 8
 #define CHUNK_MIN (128 * GPUPIPE_KIB)
 #define CHUNK_MAX (2 * GPUPIPE_MIB)
 
 static void cut(struct gpupipe_plan *plan)
 {
-	plan->chunk_len =
-		gpupipe_chunk_for(plan->len / 2, CHUNK_MIN, CHUNK_MAX);
+	size_t len = gpupipe_operand_stride(plan->len / CHUNKS_WANTED);
+
+	plan->chunk_len = gpupipe_min(gpupipe_max(len, CHUNK_MIN), CHUNK_MAX);
 	plan->chunks = gpupipe_chunks_in(plan->len, plan->chunk_len);
 }
 

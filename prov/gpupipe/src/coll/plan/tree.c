@@ -21,7 +21,7 @@
 #define TINY_MAX (4 * GPUPIPE_KIB)
 #define SLICED_RADIX 8
 #define SLICE_MIN (8 * GPUPIPE_KIB)
-#define SLICE_PIPELINED_MIN (512 * GPUPIPE_KIB)
+/* Smaller ones would gain less by overlapping than their messages cost. */
 #define SLICE_MAX GPUPIPE_MIB
 /* For a slice's operands, which leaves the rest of the limit to later levels.
  */
@@ -414,10 +414,7 @@ static void cut_sliced(struct gpupipe_plan *plan)
 			: nodes->ranks /
 				  gpupipe_chunks_in(nodes->ranks, SLICED_RADIX);
 
-	plan->chunk_len =
-		slices * gpupipe_chunk_for(plan->len / slices,
-					   SLICE_PIPELINED_MIN,
-					   slice_max(nodes, SLICED_RADIX));
+	plan->chunk_len = slices * slice_max(nodes, SLICED_RADIX);
 	plan->chunks = gpupipe_chunks_in(plan->len, plan->chunk_len);
 }
 
