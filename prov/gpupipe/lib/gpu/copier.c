@@ -97,10 +97,17 @@ static bool uses_submitter(const struct gpupipe_copier *copier)
 static inline void submit(struct gpupipe_copier *copier,
 			  struct gpupipe_batch *batch)
 {
-	if (uses_submitter(copier))
+	batch->in_background = copier->in_background;
+	if (uses_submitter(copier)) {
 		gpupipe_submitter_add(copier->submitter, batch);
-	else
+	} else {
 		copier->kernels += gpupipe_batch_start(batch);
+		if (batch->stream->direction == GPUPIPE_TO_DEVICE &&
+		    batch->count == 1 &&
+		    !gpupipe_piece_is_long(gpupipe_list_first(
+			    &batch->pieces, struct gpupipe_piece, link)))
+			copier->small_copy_at = batch->started_at;
+	}
 	batch->stream->running_count++;
 }
 
@@ -160,7 +167,7 @@ static inline void enqueue(struct gpupipe_copier *copier,
 	    uses_submitter(copier) ||
 	    (stream->direction == GPUPIPE_ON_DEVICE
 		     ? deserves_head_start(stream, piece->len)
-		     : gpupipe_piece_is_long(piece)))
+		     : gpupipe_piece_is_long(piece) && !piece->series))
 		start_stream(copier, stream);
 }
 
@@ -182,6 +189,8 @@ static inline struct gpupipe_piece *get_piece(struct gpupipe_copier *copier,
 	piece->mapped_in = span->mapped_in;
 	piece->err = 0;
 	piece->scattered = copy->scattered;
+	piece->unmanaged = copy->unmanaged;
+	piece->series = copy->series;
 	return piece;
 }
 

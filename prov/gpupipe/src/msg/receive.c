@@ -48,11 +48,12 @@ static void take(struct gpupipe_message *message,
 {
 	struct gpupipe_peer *peer = message->arrival.peer;
 	struct gpupipe_copier *copier = receive->domain->copier;
+	bool starts = !gpupipe_request_leaves_copies(receive);
 
 	gpupipe_unexpected_take(message, receive);
 	if (!gpupipe_list_empty(&peer->conn.txq.control))
 		gpupipe_txq_flush(&peer->conn);
-	if (gpupipe_copier_busy(copier))
+	if (starts && gpupipe_copier_busy(copier))
 		gpupipe_copier_start(copier, 1);
 }
 

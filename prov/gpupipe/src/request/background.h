@@ -12,6 +12,7 @@
 #include <sys/eventfd.h>
 
 #include "util/base.h"
+#include "util/cache.h"
 
 /* For so long after it was of use, the thread watches without sleeping. */
 #define GPUPIPE_BACKGROUND_HOT (2 * GPUPIPE_MSEC)
@@ -33,13 +34,20 @@ struct gpupipe_background {
 	uint64_t trial_backoff;
 	/* When the application's latest poll with hooks to run has ended. */
 	uint64_t returned_at;
-	/* When the application last posted a long device transfer. */
-	uint64_t long_post;
+
+	/* When the application last posted a long device transfer. The thread
+	 * spins on this line. */
+	char before_line[GPUPIPE_CACHE_LINE];
+	_Atomic uint64_t long_post;
+	char after_line[GPUPIPE_CACHE_LINE];
 
 	/* When it last found work, or might have. */
 	_Atomic uint64_t useful_at;
 	/* How many streams have work. */
 	atomic_uint streams;
+	/* It will take over within microseconds of the application's leaving.
+	 */
+	atomic_bool watching;
 	atomic_bool asleep;
 	atomic_bool woken;
 	atomic_bool stopping;

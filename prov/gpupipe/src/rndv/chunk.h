@@ -130,4 +130,16 @@ int gpupipe_chunk_offer(struct gpupipe_chunk *chunk,
 /* The staging that receives from any one peer may always fill. */
 size_t gpupipe_chunks_least_share(const struct gpupipe_endpoint *endpoint);
 
+/*
+ * The stripes of a message of middle size are all ready at about the same time,
+ * so their copies are better joined than pipelined.
+ */
+static inline bool gpupipe_chunk_joins(const struct gpupipe_chunk *chunk)
+{
+	const struct gpupipe_rndv *rndv = chunk->rndv;
+
+	return rndv->striped && chunk->len <= 256 * GPUPIPE_KIB &&
+	       gpupipe_buffer_is_range(&rndv->request->buffer);
+}
+
 #endif
