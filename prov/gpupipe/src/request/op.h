@@ -25,6 +25,9 @@
 /* With the FI_* flags of an operation, and FI_GPUPIPE_UNANSWERED. */
 /* Success is counted but gets no CQ entry, as for fi_inject(). */
 #define GPUPIPE_OP_SILENT (1ULL << 60)
+/* A send whose data is not there yet: see send/announce.h. No call takes this
+ * bit. */
+#define GPUPIPE_OP_ANNOUNCE FI_SOURCE
 /* The buffers are host memory, so the operation makes no CUDA call. */
 #define GPUPIPE_OP_HOST (1ULL << 62)
 /* An inject call, which may be answered with GPUPIPE_RETRY_INJECT. */
@@ -86,6 +89,17 @@ struct gpupipe_atomic_args {
 	struct gpupipe_iov result;
 };
 
+/*
+ * Says that a message is one of `count` that go to or come from different peers
+ * at the same time. Receivers that differ in `index` use different socket
+ * rails, and so different threads of a sender that they share. Zeroed, it says
+ * nothing.
+ */
+struct gpupipe_lane {
+	uint8_t index;
+	uint8_t count;
+};
+
 /* Runs inside progress, with the domain locked. It must not post or poll. */
 typedef void (*gpupipe_done_fn)(const struct gpupipe_result *result);
 
@@ -100,6 +114,7 @@ struct gpupipe_op {
 	 */
 	fi_addr_t addr;
 	unsigned int rx_index;
+	struct gpupipe_lane lane;
 	uint64_t tag;
 	uint64_t ignore;
 	uint64_t data;

@@ -111,6 +111,14 @@ static size_t share_of(const struct gpupipe_rndv *rndv,
 	return gpupipe_min(capacity / 2, gpupipe_max(window, SHARE_MIN));
 }
 
+size_t gpupipe_chunks_least_share(const struct gpupipe_endpoint *endpoint)
+{
+	size_t capacity = gpupipe_staging_capacity(
+		&endpoint->rndv.staging[GPUPIPE_RESERVE_RECEIVE]);
+
+	return gpupipe_min(capacity / 2, SHARE_MIN);
+}
+
 static int wait_on(struct gpupipe_rndv *rndv, struct gpupipe_list *list)
 {
 	struct gpupipe_endpoint *endpoint = rndv->peer->endpoint;

@@ -127,6 +127,9 @@ void gpupipe_chunk_refuse(struct gpupipe_chunk *chunk, int err);
 int gpupipe_chunk_offer(struct gpupipe_chunk *chunk,
 			struct gpupipe_wire_offered *body);
 
+/* The staging that receives from any one peer may always fill. */
+size_t gpupipe_chunks_least_share(const struct gpupipe_endpoint *endpoint);
+
 /*
  * The stripes of a message of middle size are all ready at about the same time,
  * so their copies are better joined than pipelined.

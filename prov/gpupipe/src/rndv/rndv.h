@@ -83,6 +83,12 @@ struct gpupipe_rndv *gpupipe_rndv_open(struct gpupipe_request *request,
 /* It must have no chunks left. */
 void gpupipe_rndv_close(struct gpupipe_rndv *rndv);
 
+/* Whether a sender may not read its buffer yet. */
+static inline bool gpupipe_rndv_is_announced(const struct gpupipe_rndv *rndv)
+{
+	return rndv->request->flags & GPUPIPE_OP_ANNOUNCE;
+}
+
 /* Whether the core might copy so few bytes of the buffer without DMA. */
 static inline bool gpupipe_rndv_inlines(const struct gpupipe_rndv *rndv,
 					size_t len)
@@ -135,6 +141,8 @@ static inline bool gpupipe_rndv_has_others(const struct gpupipe_rndv *rndv)
  * A host message among others need only fill one stripe: they fill the rest.
  */
 void gpupipe_rndv_stripe(struct gpupipe_rndv *rndv, bool among_others);
+/* Whether transfers beside it fill the socket rails, so it need not be cut. */
+bool gpupipe_rndv_keeps_lane(const struct gpupipe_rndv *rndv);
 /* The largest chunk of this transfer, so that each of its rails gets some. */
 size_t gpupipe_rndv_stripe_len(const struct gpupipe_rndv *rndv,
 			       const struct gpupipe_proto *protocol);

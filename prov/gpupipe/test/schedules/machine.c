@@ -230,15 +230,41 @@ static void check_round(struct machine *machine,
 	free(list);
 }
 
+/* A receive that goes ahead may overlap only what its peer is sent first. */
+static void check_ahead(struct machine *machine,
+			const struct gpupipe_schedule *schedule,
+			const struct gpupipe_step *ahead)
+{
+	struct access list[GPUPIPE_NODE_RANKS_MAX + 1];
+	uintptr_t start = address_of(ahead->to);
+
+	for (size_t i = schedule->ahead.with;
+	     ahead->kind == GPUPIPE_STEP_RECEIVE && i < schedule->ahead.first;
+	     i++) {
+		const struct gpupipe_step *step = &schedule->steps[i];
+		size_t count = list_accesses(machine, schedule, step, list);
+
+		if (step->kind == GPUPIPE_STEP_SEND &&
+		    step->peer == ahead->peer)
+			continue;
+		while (count--) {
+			if (list[count].start < start + ahead->len &&
+			    start < list[count].end)
+				machine->fault = "a receive cannot go ahead";
+		}
+	}
+}
+
 static void play_round(struct machine *machine, struct player *player,
 		       const struct gpupipe_schedule *schedule)
 {
 	size_t first = player->next;
 
-	while (player->next < schedule->count &&
-	       !schedule->steps[player->next++].ends_round)
-		;
+	player->next = gpupipe_schedule_round_end(schedule, first);
 	check_round(machine, schedule, first, player->next);
+	for (size_t i = first;
+	     first == schedule->ahead.first && i < player->next; i++)
+		check_ahead(machine, schedule, &schedule->steps[i]);
 	free(player->waiting);
 	player->waiting =
 		array_of(player->next - first, sizeof(*player->waiting));
@@ -253,6 +279,14 @@ static void play_round(struct machine *machine, struct player *player,
 		else
 			post(machine, player, step);
 	}
+}
+
+static size_t scratch_held(struct rank *rank, unsigned int reach)
+{
+	if (!rank->held[reach])
+		rank->held[reach] =
+			gpupipe_plan_scratch(&rank->plan, reach & 1, reach & 2);
+	return rank->held[reach];
 }
 
 /* Schedules are built again each time, as all of them would not fit in memory.
@@ -273,6 +307,9 @@ static void advance(struct machine *machine, struct player *player)
 		if (!player->done)
 			play_round(machine, player, &schedule);
 	}
+	if (schedule.scratch &&
+	    schedule.scratch > scratch_held(player->rank, reach % 4))
+		machine->fault = "a chunk needs more scratch than is held";
 	machine->costs->scratch =
 		gpupipe_max(machine->costs->scratch, schedule.scratch);
 	gpupipe_schedule_cleanup(&schedule);

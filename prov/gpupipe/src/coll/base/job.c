@@ -5,11 +5,10 @@
 #include "coll/base/job.h"
 #include "coll/base/layout.h"
 #include "engine/endpoint.h"
+#include "request/binding.h"
 #include "request/peer.h"
+#include "send/announce.h"
 #include "util/bulk.h"
-
-/* Our messages report to their callbacks alone. */
-static const struct gpupipe_binding unbound;
 
 static void end_one(struct gpupipe_job *job)
 {
@@ -82,7 +81,7 @@ static void received(const struct gpupipe_result *result)
 	int err = -result->err;
 
 	if (err == -FI_ECANCELED)
-		err = -FI_ECONNRESET;
+		err = message->overdue ? -FI_EMSGSIZE : -FI_ECONNRESET;
 	if (result->flags & FI_REMOTE_CQ_DATA)
 		err = result->data && result->data < INT16_MAX
 			      ? -(int) result->data
@@ -110,7 +109,9 @@ void gpupipe_message_notify(const struct gpupipe_coll_message *message)
 {
 	const struct gpupipe_job *job = message->job;
 	struct gpupipe_notice notice = {
-		*job->terms, message->receives ? 0 : job->tag + message->label};
+		.terms = *job->terms,
+		.unmatched = message->receives ? 0 : job->tag + message->label,
+	};
 
 	gpupipe_notice_send(job->team->colls->endpoint,
 			    job->team->addrs[message->rank], notice);
@@ -127,7 +128,8 @@ static ssize_t post_receive(struct gpupipe_colls *colls,
 	op->done = received;
 	/* It may end before the call returns. */
 	gpupipe_list_append(&colls->receives, &message->link);
-	ret = gpupipe_post_receive(colls->queue, colls->endpoint, &unbound, op);
+	ret = gpupipe_post_receive(colls->queue, colls->endpoint,
+				   &gpupipe_unbound, op);
 	if (ret)
 		gpupipe_list_remove(&message->link);
 	return ret;
@@ -148,13 +150,18 @@ static ssize_t post_send(struct gpupipe_colls *colls,
 	if (message->failure) {
 		op->flags |= FI_REMOTE_CQ_DATA;
 		op->data = (uint64_t) -message->failure;
+	} else if (message->announced) {
+		op->flags |= GPUPIPE_OP_ANNOUNCE | FI_MORE;
+		colls->endpoint->conns.stats.announced_sends++;
 	} else if (message->on_host && message->len <= GPUPIPE_OP_INJECT_MAX) {
 		op->flags |= FI_INJECT;
-		ret = gpupipe_post_transmit(colls->endpoint, &unbound, op);
+		ret = gpupipe_post_transmit(colls->endpoint, &gpupipe_unbound,
+					    op);
 		op->flags &= ~FI_INJECT;
 	}
 	if (ret == -FI_EAGAIN)
-		ret = gpupipe_post_transmit(colls->endpoint, &unbound, op);
+		ret = gpupipe_post_transmit(colls->endpoint, &gpupipe_unbound,
+					    op);
 	if (ret)
 		gpupipe_list_remove(&message->link);
 	return ret;
@@ -169,6 +176,7 @@ static void try_to_post(struct gpupipe_colls *colls,
 		.verb = GPUPIPE_VERB_TAGGED,
 		.local = {.iov = &iov, .count = 1},
 		.addr = job->team->addrs[message->rank],
+		.lane = message->lane,
 		.tag = job->tag + message->label,
 		.flags = message->on_host ? GPUPIPE_OP_HOST : 0,
 		.context = message,
@@ -205,6 +213,35 @@ void gpupipe_job_post(struct gpupipe_job *job,
 	gpupipe_list_init(&message->link);
 	job->pending++;
 	try_to_post(job->team->colls, message);
+}
+
+static void release(struct gpupipe_coll_message *message, int err)
+{
+	const struct gpupipe_team *team = message->job->team;
+	struct gpupipe_peer *peer;
+
+	message->announced = false;
+	if (!message->failure)
+		message->failure = err;
+	if (!gpupipe_peer_get(team->colls->endpoint, team->addrs[message->rank],
+			      &peer))
+		gpupipe_announce_release(peer, message, err);
+}
+
+void gpupipe_job_adopt(struct gpupipe_job *job, const struct gpupipe_job *other,
+		       struct gpupipe_coll_message *messages, size_t count,
+		       int err)
+{
+	job->pending += other->pending - 1;
+	gpupipe_job_fail(job, other->err);
+	if (!job->send_err)
+		job->send_err = other->send_err;
+	for (size_t i = 0; i < count; i++)
+		messages[i].job = job;
+	for (size_t i = 0; i < count; i++) {
+		if (messages[i].announced)
+			release(&messages[i], err);
+	}
 }
 
 void gpupipe_job_copy(struct gpupipe_job *job, char *to,
@@ -317,6 +354,21 @@ void gpupipe_jobs_dispute(struct gpupipe_colls *colls,
 	terms->signature = GPUPIPE_DISPUTED;
 	withdraw(colls, &colls->receives, terms);
 	withdraw(colls, &colls->sends, terms);
+}
+
+void gpupipe_jobs_expect_no_more(struct gpupipe_colls *colls,
+				 const struct gpupipe_terms *terms,
+				 fi_addr_t peer)
+{
+	struct gpupipe_coll_message *message;
+
+	gpupipe_list_foreach_safe(&colls->receives, message, link) {
+		if (message->job->terms != terms ||
+		    message->job->team->addrs[message->rank] != peer)
+			continue;
+		message->overdue = true;
+		gpupipe_queue_cancel(colls->queue, message);
+	}
 }
 
 /* A receive outlasts a peer that has closed, unless it is cancelled. */

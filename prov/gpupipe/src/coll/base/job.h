@@ -28,12 +28,17 @@ struct gpupipe_coll_message {
 	bool on_host;
 	/* If not 0: the error to send, or a reason to discard. */
 	int failure;
+	/* Of a send: its data is not there until gpupipe_job_adopt(). */
+	bool announced;
+	struct gpupipe_lane lane;
 
 	struct gpupipe_job *job;
 	struct gpupipe_list link;
 	/* In ticks: how long it has waited, and when its peer was last told. */
 	uint32_t age;
 	uint32_t asked_at;
+	/* Of a receive: its peer has said that it will send no more. */
+	bool overdue;
 };
 
 struct gpupipe_job {
@@ -62,6 +67,13 @@ static inline void gpupipe_job_fail(struct gpupipe_job *job, int err)
 
 void gpupipe_job_post(struct gpupipe_job *job,
 		      struct gpupipe_coll_message *message);
+/*
+ * Takes over what another job has posted, which are among these messages. Its
+ * announced sends go on, or fail with err.
+ */
+void gpupipe_job_adopt(struct gpupipe_job *job, const struct gpupipe_job *other,
+		       struct gpupipe_coll_message *messages, size_t count,
+		       int err);
 void gpupipe_job_copy(struct gpupipe_job *job, char *to,
 		      struct gpupipe_place to_place, char *from,
 		      struct gpupipe_place from_place, size_t len);
@@ -95,6 +107,11 @@ void gpupipe_message_notify(const struct gpupipe_coll_message *message);
 /* From now on, each message under these terms fails, and none is posted. */
 void gpupipe_jobs_dispute(struct gpupipe_colls *colls,
 			  struct gpupipe_terms *terms);
+
+/* Fails the receives under these terms that the peer has not matched. */
+void gpupipe_jobs_expect_no_more(struct gpupipe_colls *colls,
+				 const struct gpupipe_terms *terms,
+				 fi_addr_t peer);
 
 /* Resumes the jobs that are ready, and returns whether there were any. */
 bool gpupipe_jobs_resume(struct gpupipe_colls *colls);

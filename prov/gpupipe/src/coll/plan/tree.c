@@ -21,7 +21,7 @@
 #define TINY_MAX (4 * GPUPIPE_KIB)
 #define SLICED_RADIX 8
 #define SLICE_MIN (8 * GPUPIPE_KIB)
-#define SLICE_PIPELINED_MIN (256 * GPUPIPE_KIB)
+/* Smaller ones would gain less by overlapping than their messages cost. */
 #define SLICE_MAX GPUPIPE_MIB
 /* For a slice's operands, which leaves the rest of the limit to later levels.
  */
@@ -292,6 +292,7 @@ static void hand_back(const struct tree *tree, const struct level *level,
 /* NOLINTNEXTLINE(misc-no-recursion): each level has at most half the ranks. */
 static void build_level(const struct tree *tree, struct level *level)
 {
+	size_t start = tree->schedule->count;
 	struct gpupipe_ref ours;
 	struct level inner;
 
@@ -312,6 +313,13 @@ static void build_level(const struct tree *tree, struct level *level)
 			.result = ours,
 		};
 		build_level(tree, &inner);
+	}
+	/* No slice can come back before we have sent all of it, even in place.
+	 */
+	if (tree->sliced && level->root == EVERYONE && level->cells == 1 &&
+	    level->len) {
+		tree->schedule->ahead.with = start;
+		tree->schedule->ahead.first = tree->schedule->count;
 	}
 	hand_back(tree, level, ours);
 }
@@ -406,10 +414,7 @@ static void cut_sliced(struct gpupipe_plan *plan)
 			: nodes->ranks /
 				  gpupipe_chunks_in(nodes->ranks, SLICED_RADIX);
 
-	plan->chunk_len =
-		slices * gpupipe_chunk_for(plan->len / slices,
-					   SLICE_PIPELINED_MIN,
-					   slice_max(nodes, SLICED_RADIX));
+	plan->chunk_len = slices * slice_max(nodes, SLICED_RADIX);
 	plan->chunks = gpupipe_chunks_in(plan->len, plan->chunk_len);
 }
 
@@ -448,6 +453,7 @@ static void cut_each(struct gpupipe_plan *plan)
 					    : GPUPIPE_OUTPUT;
 
 	plan->chunk_len = slice_max(plan->nodes, WHOLE_RADIX);
+	plan->period = plan->nodes->ranks;
 	if (moves_result(plan))
 		plan->serial_chunks = gpupipe_chunks_in(
 			gpupipe_side_total(&plan->sides[GPUPIPE_OUTPUT]),
