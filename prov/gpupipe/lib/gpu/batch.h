@@ -8,9 +8,6 @@
 #include "gpu/copy_stream.h"
 #include "gpu/gpu.h"
 
-/* Larger copies between host and device gain nothing from batching. */
-#define GPUPIPE_BATCH_SMALL (24 * 1024UL)
-
 /* Between host and device, such a piece is the driver's, and goes at once. */
 static inline bool gpupipe_piece_is_long(const struct gpupipe_piece *piece)
 {

@@ -104,8 +104,7 @@ static inline void submit(struct gpupipe_copier *copier,
 		copier->kernels += gpupipe_batch_start(batch);
 		if (batch->stream->direction == GPUPIPE_TO_DEVICE &&
 		    batch->count == 1 &&
-		    !gpupipe_piece_is_long(gpupipe_list_first(
-			    &batch->pieces, struct gpupipe_piece, link)))
+		    !gpupipe_piece_is_long(gpupipe_batch_first(batch)))
 			copier->small_copy_at = batch->started_at;
 	}
 	batch->stream->running_count++;

@@ -11,6 +11,9 @@
 #include "gpu/sentinel.h"
 #include "util/list.h"
 
+/* Larger copies between host and device gain nothing from batching. */
+#define GPUPIPE_BATCH_SMALL (24 * 1024UL)
+
 /* Each has its own stream, so that the directions overlap. */
 enum gpupipe_direction {
 	GPUPIPE_TO_HOST,
@@ -107,5 +110,11 @@ struct gpupipe_batch {
 	atomic_bool with_submitter;
 	struct gpupipe_list submitter_link;
 };
+
+static inline struct gpupipe_piece *
+gpupipe_batch_first(const struct gpupipe_batch *batch)
+{
+	return gpupipe_list_first(&batch->pieces, struct gpupipe_piece, link);
+}
 
 #endif

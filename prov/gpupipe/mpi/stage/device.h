@@ -6,7 +6,7 @@
 #define GPUPIPE_MPI_DEVICE_H
 
 #include "gpu/pinned.h"
-#include "gpu/reduction.h"
+#include "gpu/reduce/reduction.h"
 #include "gpu/view/map.h"
 
 extern atomic_bool gpupipe_gpu_seen;

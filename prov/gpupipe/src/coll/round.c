@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "gpu/reduction.h"
+#include "gpu/reduce/reduction.h"
 #include "coll/round.h"
 #include "coll/host_copy.h"
 #include "send/announce.h"

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
-#include "gpu/reduction.h"
+#include "gpu/reduce/reduction.h"
 #include "coll/admission.h"
 #include "coll/dispute.h"
 #include "coll/fused/fusion.h"

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <rdma/fi_domain.h>
 
-#include "gpu/reduction.h"
+#include "gpu/reduce/reduction.h"
 #include "coll/base/run.h"
 #include "coll/plan/describe.h"
 #include "coll/team.h"

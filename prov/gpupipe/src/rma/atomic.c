@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "rma/atomic.h"
-#include "gpu/reduction.h"
+#include "gpu/reduce/reduction.h"
 #include "request/devices.h"
 #include "rma/atomic_op.h"
 

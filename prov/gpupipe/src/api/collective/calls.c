@@ -3,7 +3,7 @@
 #include "api/base/progress.h"
 #include "api/collective/ops.h"
 #include "api/transfer/post.h"
-#include "gpu/reduction.h"
+#include "gpu/reduce/reduction.h"
 
 /* The arguments that any of the calls may have. */
 struct call {

@@ -11,7 +11,7 @@
 #include "coll/base/notice.h"
 #include "coll/plan/plan.h"
 #include "gpu/marker.h"
-#include "gpu/reduce.h"
+#include "gpu/reduce/reduce.h"
 #include "request/endpoint.h"
 #include "util/index.h"
 

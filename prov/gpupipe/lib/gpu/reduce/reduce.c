@@ -4,7 +4,7 @@
 
 #include "gpu/call.h"
 #include "gpu/kernels/reduce.h"
-#include "gpu/reduce.h"
+#include "gpu/reduce/reduce.h"
 #include "util/base.h"
 
 #define WARP 32

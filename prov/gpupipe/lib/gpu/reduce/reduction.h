@@ -5,7 +5,7 @@
 #ifndef GPUPIPE_GPU_REDUCTION_H
 #define GPUPIPE_GPU_REDUCTION_H
 
-#include "gpu/reduce.h"
+#include "gpu/reduce/reduce.h"
 
 /* Bytes in one element; 0 for a datatype that we lack. */
 size_t gpupipe_element_size(int datatype);

@@ -3,7 +3,7 @@
 #include <rdma/fi_domain.h>
 #include <rdma/fi_ext_gpupipe.h>
 
-#include "gpu/reduction.h"
+#include "gpu/reduce/reduction.h"
 #include "util/base.h"
 
 /* The running result stays in the first-level cache. */
