@@ -303,15 +303,20 @@ static bool may_write_values(const struct gpupipe_copy_stream *stream,
 	       !gpupipe_gpu_takes_turns(stream->gpu);
 }
 
-static CUstreamBatchMemOpParams value_op(void *to, uint64_t value, size_t width)
+static inline void set_value(CUstreamBatchMemOpParams *op, void *to,
+			     const void *from, bool wide)
 {
-	return (CUstreamBatchMemOpParams){
-		.writeValue = {
-			.operation = width == sizeof(uint64_t)
-					     ? CU_STREAM_MEM_OP_WRITE_VALUE_64
-					     : CU_STREAM_MEM_OP_WRITE_VALUE_32,
-			.address = (CUdeviceptr) to,
-			.value64 = value}};
+	op->writeValue.address = (CUdeviceptr) to;
+	op->writeValue.flags = 0;
+	op->writeValue.alias = 0;
+	op->writeValue.value64 = 0;
+	if (wide) {
+		op->operation = CU_STREAM_MEM_OP_WRITE_VALUE_64;
+		memcpy(&op->writeValue.value64, from, sizeof(uint64_t));
+	} else {
+		op->operation = CU_STREAM_MEM_OP_WRITE_VALUE_32;
+		memcpy(&op->writeValue.value, from, sizeof(uint32_t));
+	}
 }
 
 /* A scalar and its signal go in one call. Returns whether they have. */
@@ -320,21 +325,17 @@ static bool write_values(struct gpupipe_batch *batch)
 	const struct gpupipe_piece *piece = gpupipe_batch_first(batch);
 	const struct gpupipe_cuda_stream *on = batch->runs_on;
 	uintptr_t alignment = (uintptr_t) piece->to | piece->len;
-	size_t width = alignment % sizeof(uint64_t) ? sizeof(uint32_t)
-						    : sizeof(uint64_t);
+	bool wide = !(alignment % sizeof(uint64_t));
+	size_t width = wide ? sizeof(uint64_t) : sizeof(uint32_t);
 	CUstreamBatchMemOpParams ops[VALUES_MAX + 1];
 	unsigned int count = 0;
 
-	if (alignment % width || piece->len > VALUES_MAX * width)
+	if (alignment % sizeof(uint32_t) || piece->len > VALUES_MAX * width)
 		return false;
-	for (size_t at = 0; at < piece->len; at += width) {
-		uint64_t value = 0;
-
-		memcpy(&value, (const char *) piece->from + at, width);
-		ops[count++] = value_op((char *) piece->to + at, value, width);
-	}
-	ops[count++] =
-		value_op((void *) on->signal, batch->seq, sizeof(uint32_t));
+	for (size_t at = 0; at < piece->len; at += width)
+		set_value(&ops[count++], (char *) piece->to + at,
+			  (const char *) piece->from + at, wide);
+	set_value(&ops[count++], (void *) on->signal, &batch->seq, false);
 	batch->signals =
 		!gpupipe_cuda.cuStreamBatchMemOp(on->handle, count, ops, 0);
 	return batch->signals;

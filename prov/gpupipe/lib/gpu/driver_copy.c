@@ -226,7 +226,8 @@ size_t gpupipe_driver_joined_len(const struct gpupipe_batch *batch)
 	struct gpupipe_piece *piece;
 	size_t len = 0;
 
-	if (batch->stream->direction != GPUPIPE_ON_DEVICE)
+	if (batch->stream->direction != GPUPIPE_ON_DEVICE ||
+	    first->len * batch->count < JOINED_MIN)
 		return 0;
 	gpupipe_list_foreach(&batch->pieces, piece, link) {
 		if (piece->strided || piece->to != (char *) first->to + len ||

@@ -44,24 +44,15 @@ static _Atomic uintptr_t *pageable_hint(uintptr_t granule)
 	return &hints[granule % (sizeof(hints) / sizeof(*hints))];
 }
 
-static bool is_still_pageable(const void *ptr)
+static GPUPIPE_RARE void note_pageable(const void *ptr)
 {
-	static CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
 	uintptr_t granule = (uintptr_t) ptr / MAPPING_GRANULE;
-	unsigned int type = 0;
-	void *value = &type;
 
-	if (*pageable_hint(granule) != granule)
-		return false;
-	if (!gpupipe_cuda.cuPointerGetAttributes(1, &attribute, &value,
-						 (CUdeviceptr) ptr) &&
-	    !type)
-		return true;
-	*pageable_hint(granule) = 0;
-	return false;
+	*pageable_hint(granule) = granule;
 }
 
-static int ask_driver(const void *ptr, struct gpupipe_memory *memory)
+static GPUPIPE_RARE int ask_driver(const void *ptr,
+				   struct gpupipe_memory *memory)
 {
 	static CUpointer_attribute attributes[] = {
 		CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
@@ -84,13 +75,11 @@ static int ask_driver(const void *ptr, struct gpupipe_memory *memory)
 		sizeof(values) / sizeof(*values), attributes, values,
 		(CUdeviceptr) ptr);
 
-	if (result)
-		return query_failed(result);
-	if (!is.type && !is.managed)
-		*pageable_hint((uintptr_t) ptr / MAPPING_GRANULE) =
-			(uintptr_t) ptr / MAPPING_GRANULE;
-	if (is.type != CU_MEMORYTYPE_DEVICE && !is.managed)
-		return 0;
+	if (result || (is.type != CU_MEMORYTYPE_DEVICE && !is.managed)) {
+		if (!is.type)
+			note_pageable(ptr);
+		return result ? query_failed(result) : 0;
+	}
 
 	memory->kind =
 		is.managed ? GPUPIPE_MEMORY_MANAGED : GPUPIPE_MEMORY_DEVICE;
@@ -102,12 +91,30 @@ static int ask_driver(const void *ptr, struct gpupipe_memory *memory)
 	return 0;
 }
 
+static GPUPIPE_RARE int ask_briefly(const void *ptr,
+				    struct gpupipe_memory *memory)
+{
+	static CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+	unsigned int type = 0;
+	void *value = &type;
+	CUresult result = gpupipe_cuda.cuPointerGetAttributes(
+		1, &attribute, &value, (CUdeviceptr) ptr);
+
+	if (result ? result == CUDA_ERROR_NOT_INITIALIZED : !type)
+		return 0;
+	*pageable_hint((uintptr_t) ptr / MAPPING_GRANULE) = 0;
+	return ask_driver(ptr, memory);
+}
+
 int gpupipe_pointer_query(const void *ptr, struct gpupipe_memory *memory)
 {
+	uintptr_t granule = (uintptr_t) ptr / MAPPING_GRANULE;
+
 	memory->kind = GPUPIPE_MEMORY_HOST;
-	return gpupipe_cuda.loaded && !is_still_pageable(ptr)
-		       ? ask_driver(ptr, memory)
-		       : 0;
+	if (!gpupipe_cuda.loaded)
+		return 0;
+	return *pageable_hint(granule) == granule ? ask_briefly(ptr, memory)
+						  : ask_driver(ptr, memory);
 }
 
 uint64_t gpupipe_pointer_id(uintptr_t address)

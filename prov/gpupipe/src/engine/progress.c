@@ -46,7 +46,7 @@ static bool awaits_gpu(const struct gpupipe_domain *domain, uint64_t since_poll)
 	if (domain->now < domain->gather_until)
 		return false;
 	if (domain->now < copier->small_copy_at + SMALL_COPY_TIME &&
-	    domain->device_requests <= 1)
+	    domain->device_requests <= 1 && !domain->touched)
 		return since_poll < 2 * SOCKET_POLL_GAP;
 	return since_poll < SOCKET_POLL_GAP && gpupipe_copier_busy(copier);
 }

@@ -48,29 +48,36 @@ selection_for(const struct gpupipe_request *request,
 
 GPUPIPE_INLINE void copy_from(struct gpupipe_request *request,
 			      struct gpupipe_import *import,
-			      const struct gpupipe_span *span)
+			      const struct gpupipe_span *span, bool is_range)
 {
 	request->mapping = import;
 	request->path = GPUPIPE_PATH_IPC;
 	request->peer->endpoint->conns.stats.loans++;
 	gpupipe_copy_init(&request->copy, copied);
-	gpupipe_buffer_copy(&request->buffer, 0, span, false,
-			    request->domain->copier, &request->copy);
+	if (is_range)
+		gpupipe_copier_add(request->domain->copier,
+				   request->buffer.segments->gpu,
+				   &request->copy,
+				   request->buffer.segments->base, span, false);
+	else
+		gpupipe_buffer_copy(&request->buffer, 0, span, false,
+				    request->domain->copier, &request->copy);
 	if (request->copy.pending)
 		gpupipe_request_ref(request);
 	else
 		give_back(request);
 }
 
-static void copy_range(struct gpupipe_request *request,
-		       struct gpupipe_import *import, size_t offset)
+GPUPIPE_INLINE void copy_range(struct gpupipe_request *request,
+			       struct gpupipe_import *import, size_t offset)
 {
 	struct gpupipe_span span =
 		gpupipe_import_device_span(import, offset, request->moved);
+	bool is_range = gpupipe_buffer_is_range(&request->buffer);
 
-	if (gpupipe_buffer_is_range(&request->buffer))
+	if (is_range)
 		request->peer->endpoint->rndv.cached_ipc_receive = request;
-	copy_from(request, import, &span);
+	copy_from(request, import, &span, is_range);
 }
 
 static bool receive_range(struct gpupipe_request *request,
@@ -110,7 +117,8 @@ static bool receive_layout(struct gpupipe_request *request,
 		(char *) ((uintptr_t) import->base + offer->mapping.position);
 	copy_from(request, import,
 		  &(struct gpupipe_span){NULL, request->moved, true,
-					 &import->key.context, &side});
+					 &import->key.context, &side},
+		  false);
 	return true;
 }
 

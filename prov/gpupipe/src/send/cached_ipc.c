@@ -40,9 +40,9 @@ static void write_record(struct cached_ipc_record *cached,
 	};
 }
 
-static bool send_cached(struct gpupipe_request *request,
-			const struct gpupipe_send_head *send_head,
-			unsigned int batch)
+GPUPIPE_INLINE bool send_cached(struct gpupipe_request *request,
+				const struct gpupipe_send_head *send_head,
+				unsigned int batch)
 {
 	struct gpupipe_segment *segment = &request->buffer.segments[0];
 	struct gpupipe_peer *peer = request->peer;

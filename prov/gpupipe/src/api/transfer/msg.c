@@ -30,6 +30,7 @@ make_op(enum gpupipe_verb verb, const struct fi_msg_tagged *msg, uint64_t flags)
 		.local = {msg->msg_iov, msg->desc, msg->iov_count},
 		.addr = msg->addr,
 		.rx_index = 0,
+		.lane = {0, 0},
 		.tag = msg->tag,
 		.ignore = msg->ignore,
 		.data = msg->data,

@@ -24,6 +24,7 @@ make_op(enum gpupipe_verb verb, const struct fi_msg_rma *msg, uint64_t flags)
 		.local = {msg->msg_iov, msg->desc, msg->iov_count},
 		.addr = msg->addr,
 		.rx_index = 0,
+		.lane = {0, 0},
 		.tag = 0,
 		.ignore = 0,
 		.data = msg->data,

@@ -119,22 +119,28 @@ static inline void *gpupipe_fifo_reserve(struct gpupipe_fifo *fifo, size_t len)
 	return gpupipe_fifo_at(fifo, start)->bytes;
 }
 
+/* All but the first line, which the reader polls. */
+static inline void gpupipe_fifo_own_next(struct gpupipe_fifo *fifo, size_t span)
+{
+	if (gpupipe_fifo_fits(fifo->position, span) &&
+	    gpupipe_fifo_free_to(fifo, fifo->position + span))
+		gpupipe_cache_own(
+			(char *) gpupipe_fifo_at(fifo, fifo->position) +
+				GPUPIPE_FIFO_LINE,
+			span - GPUPIPE_FIFO_LINE);
+}
+
 /* Hands what was reserved to the reader. */
 static inline void gpupipe_fifo_commit(struct gpupipe_fifo *fifo, size_t len)
 {
 	size_t span = gpupipe_fifo_span(len);
 
 	gpupipe_fifo_publish(fifo, (uint32_t) len, fifo->position + span);
-	/* The next packet is likely as long. The reader polls its first line.
+	/* The next packet is likely as long.
 	 */
 	__builtin_prefetch(gpupipe_fifo_at(fifo, fifo->position + span));
-	if (span > GPUPIPE_FIFO_LINE &&
-	    gpupipe_fifo_fits(fifo->position, span) &&
-	    gpupipe_fifo_free_to(fifo, fifo->position + span))
-		gpupipe_cache_own(
-			(char *) gpupipe_fifo_at(fifo, fifo->position) +
-				GPUPIPE_FIFO_LINE,
-			span - GPUPIPE_FIFO_LINE);
+	if (span > GPUPIPE_FIFO_LINE)
+		gpupipe_fifo_own_next(fifo, span);
 }
 
 /* Whether there is neither a packet nor a wrap marker to read. */
