@@ -157,6 +157,7 @@ static inline void enqueue(struct gpupipe_copier *copier,
 
 	gpupipe_list_append(&stream->queued, &piece->link);
 	gpupipe_list_enlist(&copier->busy_streams, &stream->busy_link);
+	copier->has_queued = true;
 
 	/*
 	 * A pipeline needs each chunk reported singly. With a stream attached,
@@ -268,13 +269,16 @@ void gpupipe_copier_add_layout(struct gpupipe_copier *copier,
 
 /* Flattened, as every small device message passes through here. */
 __attribute__((flatten)) void
-gpupipe_copier_start(struct gpupipe_copier *copier, unsigned int depth)
+gpupipe_copier_start_queued(struct gpupipe_copier *copier, unsigned int depth)
 {
 	struct gpupipe_copy_stream *stream;
 
+	copier->has_queued = false;
 	gpupipe_list_foreach(&copier->busy_streams, stream, busy_link) {
 		if (stream->queued_count && stream->running_count < depth)
 			start_stream(copier, stream);
+		if (stream->queued_count)
+			copier->has_queued = true;
 	}
 }
 
@@ -309,7 +313,8 @@ static GPUPIPE_RARE void cancel_launches(struct gpupipe_copier *copier,
 }
 
 /* If closing failed, any launch may have been cancelled, so they all fail. */
-static GPUPIPE_RARE void requeue_cancelled(struct gpupipe_copy_stream *stream,
+static GPUPIPE_RARE void requeue_cancelled(struct gpupipe_copier *copier,
+					   struct gpupipe_copy_stream *stream,
 					   int err)
 {
 	struct gpupipe_batch *batch;
@@ -328,6 +333,7 @@ static GPUPIPE_RARE void requeue_cancelled(struct gpupipe_copy_stream *stream,
 		if (!err &&
 		    gpupipe_gate_cancelled(&stream->gate, batch->launch)) {
 			stream->queued_count += batch->count;
+			copier->has_queued = true;
 			retire(stream, batch, &stream->queued);
 		}
 	}
@@ -360,7 +366,7 @@ static void collect(struct gpupipe_copier *copier,
 			return;
 		}
 		if (!batch->count)
-			requeue_cancelled(stream, batch->err);
+			requeue_cancelled(copier, stream, batch->err);
 		else if (batch->err)
 			fail_pieces(batch);
 		retire(stream, batch, finished);

@@ -25,6 +25,8 @@ struct gpupipe_copier {
 	struct gpupipe_fences fences;
 	/* NULL until a stream is attached. */
 	struct gpupipe_submitter *submitter;
+	/* Some stream may have pieces that are yet to be started. */
+	bool has_queued;
 	/* Some GPU has use for the kernel, and we may load it. */
 	bool kernel_wanted;
 	bool kernel_allowed;
@@ -137,7 +139,15 @@ void gpupipe_copier_add_layout(struct gpupipe_copier *copier,
 			       const struct gpupipe_span *span, bool into_span);
 
 /* Starts queued copies on streams with fewer than depth batches running. */
-void gpupipe_copier_start(struct gpupipe_copier *copier, unsigned int depth);
+void gpupipe_copier_start_queued(struct gpupipe_copier *copier,
+				 unsigned int depth);
+
+static inline void gpupipe_copier_start(struct gpupipe_copier *copier,
+					unsigned int depth)
+{
+	if (copier->has_queued)
+		gpupipe_copier_start_queued(copier, depth);
+}
 
 /* Reports finished copies, and returns whether there were any. */
 bool gpupipe_copier_poll(struct gpupipe_copier *copier);

@@ -185,6 +185,8 @@ gpupipe_buffer_kind(const struct gpupipe_buffer *buffer)
 {
 	if (!buffer->has_device)
 		return GPUPIPE_MEMORY_HOST;
+	if (gpupipe_buffer_is_range(buffer))
+		return buffer->segments->memory.kind;
 	for (unsigned int i = 0; i < buffer->count; i++) {
 		const struct gpupipe_segment *segment =
 			gpupipe_buffer_segment(buffer, i);

@@ -122,7 +122,7 @@ void gpupipe_request_end(struct gpupipe_request *request)
 }
 
 /* The application may stop polling once its own operation has ended. */
-void gpupipe_request_answer(struct gpupipe_request *request)
+static void send_fin(struct gpupipe_request *request)
 {
 	struct gpupipe_wire_notice notice = {
 		.id = request->answer_id,
@@ -134,12 +134,15 @@ void gpupipe_request_answer(struct gpupipe_request *request)
 		    !gpupipe_conn_dead(&request->peer->conn) &&
 		    gpupipe_list_empty(&request->link);
 	struct gpupipe_packet *packet =
-		request->answer_id
-			? gpupipe_txq_control(&request->peer->conn,
-					      GPUPIPE_RECORD_FIN, &notice,
-					      sizeof(notice))
-			: NULL;
+		gpupipe_txq_control(&request->peer->conn, GPUPIPE_RECORD_FIN,
+				    &notice, sizeof(notice));
 
 	if (packet && wait)
 		gpupipe_packet_ref(packet, request);
+}
+
+void gpupipe_request_answer(struct gpupipe_request *request)
+{
+	if (request->answer_id)
+		send_fin(request);
 }

@@ -23,20 +23,6 @@ static bool applies(const struct gpupipe_select_input *input,
 	       gpupipe_select_on_device(input, 1, STAGING_WINS_MAX);
 }
 
-void gpupipe_offer_export(struct gpupipe_wire_offer *offer,
-			  const struct gpupipe_export *export,
-			  const struct gpupipe_segment *segment)
-{
-	offer->offset = 0;
-	offer->len = segment->len;
-	offer->mapping.id = export->id;
-	offer->mapping.size = segment->memory.size;
-	offer->mapping.position = (uintptr_t) segment->base - export->base;
-	memcpy(offer->mapping.handle, export->handle, sizeof(export->handle));
-	offer->fd = offer->has_layout = offer->reserved = offer->rails = 0;
-	offer->proto = gpupipe_proto_ipc.id;
-}
-
 static int offer_mapping(struct gpupipe_rndv *rndv,
 			 struct gpupipe_wire_offer *offer)
 {

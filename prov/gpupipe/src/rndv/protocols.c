@@ -25,6 +25,7 @@ gpupipe_select(const struct gpupipe_select_input *input)
 
 const struct gpupipe_proto *gpupipe_proto_by_id(unsigned int id)
 {
+#pragma GCC unroll 16
 	for (size_t i = 0; i < PROTOCOLS; i++) {
 		if (protocols[i]->id == id)
 			return protocols[i];

@@ -18,10 +18,10 @@ struct cached_ipc_record {
 	struct gpupipe_wire_layout layout;
 };
 
-static void write_record(struct cached_ipc_record *cached,
-			 const struct gpupipe_request *request,
-			 const struct gpupipe_send_head *send_head,
-			 unsigned int batch)
+GPUPIPE_INLINE void write_record(struct cached_ipc_record *cached,
+				 const struct gpupipe_request *request,
+				 const struct gpupipe_send_head *send_head,
+				 unsigned int batch)
 {
 	cached->record = send_head->record;
 	cached->record.type = GPUPIPE_RECORD_RTS;
@@ -42,14 +42,13 @@ static void write_record(struct cached_ipc_record *cached,
 
 GPUPIPE_INLINE bool send_cached(struct gpupipe_request *request,
 				const struct gpupipe_send_head *send_head,
-				unsigned int batch)
+				unsigned int batch, bool is_view)
 {
 	struct gpupipe_segment *segment = &request->buffer.segments[0];
 	struct gpupipe_peer *peer = request->peer;
 	const struct gpupipe_export *export = gpupipe_exports_find(
 		&peer->endpoint->rndv.exports, segment, peer);
-	size_t size = segment->view
-			      ? sizeof(struct cached_ipc_record)
+	size_t size = is_view ? sizeof(struct cached_ipc_record)
 			      : offsetof(struct cached_ipc_record, layout);
 	struct gpupipe_packet *packet;
 	struct cached_ipc_record *cached;
@@ -61,7 +60,7 @@ GPUPIPE_INLINE bool send_cached(struct gpupipe_request *request,
 	write_record(cached, request, send_head, batch);
 	gpupipe_offer_export(&cached->offer, export, segment);
 	cached->record.size = (uint32_t) size;
-	if (segment->view) {
+	if (is_view) {
 		cached->offer.has_layout = true;
 		cached->offer.mapping.position =
 			(uintptr_t) gpupipe_layout_describe(segment,
@@ -88,7 +87,8 @@ int gpupipe_send_cached_ipc(struct gpupipe_send *send)
 	return send->maps && gpupipe_cached_ipc_applies(send->request) &&
 			       !has_table(send->request->buffer.segments) &&
 			       send_cached(send->request, send->send_head,
-					   send->batch)
+					   send->batch,
+					   send->request->buffer.segments->view)
 		       ? 0
 		       : GPUPIPE_NEXT;
 }
@@ -127,7 +127,7 @@ int gpupipe_send_cached_ipc_again(struct gpupipe_send *send)
 		return GPUPIPE_NEXT;
 	gpupipe_cached_ipc_prepare_like(request, earlier);
 	batch = gpupipe_batch_count(request);
-	if (!send_cached(request, send->send_head, batch))
+	if (!send_cached(request, send->send_head, batch, false))
 		return GPUPIPE_NEXT;
 	gpupipe_batch_flush(request, request->moved, batch);
 	return 0;
