@@ -63,13 +63,6 @@ static struct gpupipe_job *match(struct item **theirs, struct item **ours,
 	return NULL;
 }
 
-static int keep_from_duplicate(MPI_Comm comm, int keyval, void *extra, void *in,
-			       void *out, int *copied)
-{
-	*copied = 0;
-	return MPI_SUCCESS;
-}
-
 static int free_queues(MPI_Comm comm, int keyval, void *value, void *extra)
 {
 	struct queues *queues = value;
@@ -91,8 +84,7 @@ static struct queues *queues_of(MPI_Comm comm)
 	if (!gpupipe_comm_ok(comm))
 		return NULL;
 	if (key == MPI_KEYVAL_INVALID)
-		REAL(Comm_create_keyval)
-	(keep_from_duplicate, free_queues, &key, NULL);
+		key = gpupipe_comm_key(free_queues);
 	if (!REAL(Comm_get_attr)(comm, key, &queues, &found) && found)
 		return queues->given_up ? NULL : queues;
 	queues = calloc(1, sizeof(*queues));

@@ -38,6 +38,21 @@ bool gpupipe_info_get(MPI_Info info, const char *key, char *value, int size)
 	return found;
 }
 
+static int copy_nothing(MPI_Comm comm, int keyval, void *extra, void *in,
+			void *out, int *copied)
+{
+	*copied = 0;
+	return MPI_SUCCESS;
+}
+
+int gpupipe_comm_key(MPI_Comm_delete_attr_function *delete)
+{
+	int key = MPI_KEYVAL_INVALID;
+
+	REAL(Comm_create_keyval)(copy_nothing, delete, &key, NULL);
+	return key;
+}
+
 void gpupipe_once_in_life(atomic_uint *life, void (*make)(void))
 {
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -120,6 +120,9 @@ static inline bool gpupipe_win_ok(MPI_Win win)
 /* False, with `value` empty, if there is no such info object or key. */
 bool gpupipe_info_get(MPI_Info info, const char *key, char *value, int size);
 
+/* A key for attributes that a duplicate does not get, or MPI_KEYVAL_INVALID. */
+int gpupipe_comm_key(MPI_Comm_delete_attr_function *delete);
+
 /*
  * Calls `make` unless it has in this life of the MPI; `life` starts as 0. Open
  * MPI forgets its attribute keys once its last session has ended.

@@ -7,14 +7,8 @@
 /* Most barriers end sooner, and polls would only delay them. */
 #define POLL_AFTER (20 * GPUPIPE_USEC)
 
-static _Atomic int key = MPI_KEYVAL_INVALID;
-
-static int copy_nothing(MPI_Comm comm, int keyval, void *extra, void *in,
-			void *out, int *copied)
-{
-	*copied = 0;
-	return MPI_SUCCESS;
-}
+static atomic_uint life;
+static int key;
 
 static int delete_nothing(MPI_Comm comm, int keyval, void *value, void *extra)
 {
@@ -23,19 +17,13 @@ static int delete_nothing(MPI_Comm comm, int keyval, void *value, void *extra)
 
 static void create_key(void)
 {
-	int created;
-
-	if (!REAL(Comm_create_keyval)(copy_nothing, delete_nothing, &created,
-				      NULL))
-		key = created;
+	key = gpupipe_comm_key(delete_nothing);
 }
 
 /* The mark stays, since ranks could not agree on when a window has gone. */
 void gpupipe_barrier_mark(MPI_Comm comm)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, create_key);
+	gpupipe_once_in_life(&life, create_key);
 	REAL(Comm_set_attr)(comm, key, NULL);
 }
 
@@ -44,7 +32,10 @@ static bool is_marked(MPI_Comm comm)
 	int found = 0;
 	void *value;
 
-	if (key != MPI_KEYVAL_INVALID && gpupipe_comm_ok(comm))
+	if (!life || !gpupipe_comm_ok(comm))
+		return false;
+	gpupipe_once_in_life(&life, create_key);
+	if (key != MPI_KEYVAL_INVALID)
 		REAL(Comm_get_attr)(comm, key, &value, &found);
 	return found;
 }

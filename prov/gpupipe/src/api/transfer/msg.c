@@ -21,27 +21,17 @@
 		.addr = (msg)->addr, .context = (msg)->context,                \
 		.data = (msg)->data)
 
-/* Naming every member spares a memset. */
 GPUPIPE_INLINE struct gpupipe_op
 make_op(enum gpupipe_verb verb, const struct fi_msg_tagged *msg, uint64_t flags)
 {
-	return (struct gpupipe_op){
-		.verb = verb,
-		.local = {msg->msg_iov, msg->desc, msg->iov_count},
-		.addr = msg->addr,
-		.rx_index = 0,
-		.lane = {0, 0},
-		.tag = msg->tag,
-		.ignore = msg->ignore,
-		.data = msg->data,
-		.flags = flags,
-		.context = msg->context,
-		.remote = NULL,
-		.remote_count = 0,
-		.atomic = NULL,
-		.done = NULL,
-		.cntr = NULL,
-	};
+	struct gpupipe_op op = gpupipe_op_make(
+		verb,
+		(struct gpupipe_iov){msg->msg_iov, msg->desc, msg->iov_count},
+		msg->addr, msg->data, flags, msg->context);
+
+	op.tag = msg->tag;
+	op.ignore = msg->ignore;
+	return op;
 }
 
 GPUPIPE_INLINE ssize_t post_send(struct fid_ep *ep, enum gpupipe_verb verb,

@@ -30,6 +30,31 @@ GPUPIPE_INLINE bool gpupipe_flags_take(uint64_t *flags, uint64_t known)
 	return true;
 }
 
+/* It has no tag and no target. Naming every member spares a memset. */
+GPUPIPE_INLINE struct gpupipe_op gpupipe_op_make(enum gpupipe_verb verb,
+						 struct gpupipe_iov local,
+						 fi_addr_t addr, uint64_t data,
+						 uint64_t flags, void *context)
+{
+	return (struct gpupipe_op){
+		.verb = verb,
+		.local = local,
+		.addr = addr,
+		.rx_index = 0,
+		.lane = {0, 0},
+		.tag = 0,
+		.ignore = 0,
+		.data = data,
+		.flags = flags,
+		.context = context,
+		.remote = NULL,
+		.remote_count = 0,
+		.atomic = NULL,
+		.done = NULL,
+		.cntr = NULL,
+	};
+}
+
 /* An inject has no context, so it has no trigger and no CQ entry. */
 GPUPIPE_INLINE uint64_t gpupipe_inject_flags(struct fid_ep *fid)
 {

@@ -15,27 +15,17 @@ struct simple {
 	uint64_t data;
 };
 
-/* Naming every member spares a memset. */
 GPUPIPE_INLINE struct gpupipe_op
 make_op(enum gpupipe_verb verb, const struct fi_msg_rma *msg, uint64_t flags)
 {
-	return (struct gpupipe_op){
-		.verb = verb,
-		.local = {msg->msg_iov, msg->desc, msg->iov_count},
-		.addr = msg->addr,
-		.rx_index = 0,
-		.lane = {0, 0},
-		.tag = 0,
-		.ignore = 0,
-		.data = msg->data,
-		.flags = flags,
-		.context = msg->context,
-		.remote = msg->rma_iov,
-		.remote_count = msg->rma_iov_count,
-		.atomic = NULL,
-		.done = NULL,
-		.cntr = NULL,
-	};
+	struct gpupipe_op op = gpupipe_op_make(
+		verb,
+		(struct gpupipe_iov){msg->msg_iov, msg->desc, msg->iov_count},
+		msg->addr, msg->data, flags, msg->context);
+
+	op.remote = msg->rma_iov;
+	op.remote_count = msg->rma_iov_count;
+	return op;
 }
 
 GPUPIPE_INLINE ssize_t measure(struct gpupipe_op *op)
