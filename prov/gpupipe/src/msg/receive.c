@@ -53,7 +53,7 @@ static void take(struct gpupipe_message *message,
 	gpupipe_unexpected_take(message, receive);
 	if (!gpupipe_list_empty(&peer->conn.txq.control))
 		gpupipe_txq_flush(&peer->conn);
-	if (starts && gpupipe_copier_busy(copier))
+	if (starts)
 		gpupipe_copier_start(copier, 1);
 }
 

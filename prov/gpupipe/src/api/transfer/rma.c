@@ -15,19 +15,6 @@ struct simple {
 	uint64_t data;
 };
 
-GPUPIPE_INLINE struct gpupipe_op
-make_op(enum gpupipe_verb verb, const struct fi_msg_rma *msg, uint64_t flags)
-{
-	struct gpupipe_op op = gpupipe_op_make(
-		verb,
-		(struct gpupipe_iov){msg->msg_iov, msg->desc, msg->iov_count},
-		msg->addr, msg->data, flags, msg->context);
-
-	op.remote = msg->rma_iov;
-	op.remote_count = msg->rma_iov_count;
-	return op;
-}
-
 GPUPIPE_INLINE ssize_t measure(struct gpupipe_op *op)
 {
 	if (op->verb == READ)
@@ -39,19 +26,14 @@ static ssize_t post_simple(struct fid_ep *ep, enum gpupipe_verb verb,
 			   const struct simple *args, uint64_t flags)
 {
 	struct fi_rma_iov remote = {.addr = args->addr, .key = args->key};
-	struct fi_msg_rma msg = {
-		.msg_iov = args->local.iov,
-		.desc = args->local.desc,
-		.iov_count = args->local.count,
-		.addr = args->peer,
-		.rma_iov = &remote,
-		.rma_iov_count = 1,
-		.context = args->context,
-		.data = args->data,
-	};
-	struct gpupipe_op op = make_op(verb, &msg, flags);
-	ssize_t len = measure(&op);
+	struct gpupipe_op op =
+		gpupipe_op_make(verb, args->local, args->peer, args->data,
+				flags, args->context);
+	ssize_t len;
 
+	op.remote = &remote;
+	op.remote_count = 1;
+	len = measure(&op);
 	if (len < 0)
 		return len;
 
@@ -63,10 +45,14 @@ static ssize_t post_msg(struct fid_ep *ep, enum gpupipe_verb verb,
 			const struct fi_msg_rma *msg, uint64_t flags,
 			const struct fi_deferred_work *work)
 {
-	struct gpupipe_op op = make_op(verb, msg, flags);
+	struct gpupipe_iov local = {msg->msg_iov, msg->desc, msg->iov_count};
+	struct gpupipe_op op = gpupipe_op_make(verb, local, msg->addr,
+					       msg->data, flags, msg->context);
 	uint64_t own_flags = verb == WRITE ? FI_GPUPIPE_UNANSWERED : 0;
 	ssize_t len;
 
+	op.remote = msg->rma_iov;
+	op.remote_count = msg->rma_iov_count;
 	if (!gpupipe_flags_take(&op.flags, GPUPIPE_TX_FLAGS | own_flags))
 		return gpupipe_bad_flags(flags);
 
