@@ -97,11 +97,12 @@ TEST(bursts, an_inject_in_one_is_refused_once_only)
 	expect_in_order(blank(FT_DEVICE, LEN));
 }
 
-/* As Open MPI does for MPI_Isend. */
+/* As Open MPI does for MPI_Isend. A poll by the thread would end the batch. */
 static void inject_or_send(enum ft_mem kind)
 {
 	struct ft_buf *out = filled(kind, LEN + COUNT, 1);
 
+	no_progress_thread();
 	open_pair(NULL);
 	introduce(alice, bob);
 	for (int i = 0; i < COUNT; i++) {
@@ -150,7 +151,6 @@ TEST(bursts, switched_off_no_inject_is_refused_and_no_host_send_waits)
 	struct ft_buf *out = filled(FT_HOST, LEN + COUNT, 1);
 
 	ft_setting("BATCH_SENDS", "off");
-	no_progress_thread();
 	inject_or_send(FT_DEVICE);
 	CHECK_EQ(deflected(), 0);
 	alice->paused = true;
