@@ -231,6 +231,14 @@ struct fi_gpupipe_ops_coll {
 		       struct fi_gpupipe_stream *stream, void *context);
 	/* What has been started or enqueued goes on. */
 	int (*free)(struct fi_gpupipe_coll *coll);
+	/*
+	 * As join. The first so many members are one part and the rest another,
+	 * and a reduction gives each part the other's result.
+	 */
+	int (*join_parts)(struct fid_ep *ep,
+			  const struct fi_gpupipe_member *members, size_t count,
+			  size_t first, size_t rank, uint64_t id,
+			  struct fid_mc **group);
 };
 
 #ifdef __cplusplus

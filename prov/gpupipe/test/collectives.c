@@ -338,6 +338,104 @@ TEST(collectives, bad_arguments_are_refused)
 	leave_group(&me);
 }
 
+static int join_two_parts(struct member *members, int rank, size_t first)
+{
+	struct member *me = &members[rank];
+	struct fi_gpupipe_member list[SIZE];
+
+	for (int i = 0; i < SIZE; i++)
+		list[i] = (struct fi_gpupipe_member){
+			addr_of(me->node, members[i].node), i};
+	return me->ops->join_parts(me->node->ep, list, SIZE, first, rank, 8,
+				   &me->group);
+}
+
+/* The last member is a part of its own. */
+static void open_two_parts(struct member *members)
+{
+	open_group(members, SIZE, NULL);
+	for (int r = 0; r < SIZE; r++) {
+		leave_group(&members[r]);
+		CHECK_OK(join_two_parts(members, r, SIZE - 1));
+	}
+}
+
+/* The first two ranks' operands add up to the third's. */
+TEST(collectives, two_parts_share_a_barrier_a_result_and_a_failure)
+{
+	const struct fi_gpupipe_coll_args barrier = {FI_GPUPIPE_BARRIER};
+	struct member members[SIZE];
+	struct sum sums[SIZE];
+	struct op *ops[SIZE];
+
+	open_two_parts(members);
+	for (int r = 0; r < SIZE; r++) {
+		if (r == SIZE - 1)
+			EXPECT_PENDING(ops[0]);
+		ops[r] = post_collective(&members[r], &barrier, 0);
+		sums[r] = new_sum(&members[r], FT_DEVICE, 3 * FT_MIB + 4);
+		sums[r].size = SIZE - 1;
+	}
+	for (int r = 0; r < SIZE; r++)
+		EXPECT_DONE(ops[r]);
+	for (int r = 0; r < SIZE; r++)
+		ops[r] = post_collective(&members[r], &sums[r].args,
+					 r == SIZE - 1 ? FI_GPUPIPE_FAILED : 0);
+	for (int r = 0; r < SIZE; r++)
+		EXPECT_END(ops[r], FI_ECANCELED);
+	for (int r = 0; r < SIZE; r++)
+		ops[r] = post_collective(&members[r], &sums[r].args, 0);
+	for (int r = 0; r < SIZE; r++) {
+		EXPECT_DONE(ops[r]);
+		check_sum(&sums[r]);
+		leave_group(&members[r]);
+	}
+}
+
+TEST(collectives, two_parts_refuse_what_they_cannot_do)
+{
+	static char data[16];
+	static const struct fi_gpupipe_coll_args cases[] = {
+		{FI_GPUPIPE_SCAN,
+		 {data, 4},
+		 {data + 8, 4},
+		 0,
+		 FI_FLOAT,
+		 FI_SUM},
+		{FI_GPUPIPE_REDUCE,
+		 {data, 4},
+		 {data + 8, 4},
+		 0,
+		 FI_FLOAT,
+		 FI_SUM},
+		{FI_GPUPIPE_REDUCE,
+		 {data, 4},
+		 {data + 8, 4},
+		 1,
+		 FI_FLOAT,
+		 FI_SUM},
+		{FI_GPUPIPE_REDUCE_SCATTER,
+		 {data, 4},
+		 {data, 4},
+		 0,
+		 FI_FLOAT,
+		 FI_SUM},
+	};
+	struct member members[SIZE];
+	struct fi_gpupipe_coll *coll;
+
+	open_two_parts(members);
+	EACH(c, cases) {
+		describe("case %td", c - cases);
+		CHECK_EQ(members->ops->init(members->group, c, &coll),
+			 -FI_EINVAL);
+	}
+	for (int r = 0; r < SIZE; r++)
+		leave_group(&members[r]);
+	CHECK_EQ(join_two_parts(members, 0, 0), -FI_EINVAL);
+	CHECK_EQ(join_two_parts(members, 0, SIZE), -FI_EINVAL);
+}
+
 /* The second member gets a notice, which the old group must not answer. */
 TEST(collectives, a_closed_groups_id_may_be_used_again)
 {

@@ -72,7 +72,7 @@ DERIVES_BY(SPLIT_TYPE, Comm_split_type,
 	{ \
 		int error = REAL(call)(LIST args, made); \
 		if (!error) \
-			gpupipe_team_meet(*made); \
+			gpupipe_team_found(*made); \
 		return error; \
 	}
 
@@ -80,4 +80,6 @@ FOUNDS(Comm_create_group, (MPI_Comm comm, MPI_Group group, int tag), (comm, grou
 FOUNDS(Comm_create_from_group,
        (MPI_Group group, const char *tag, MPI_Info info, MPI_Errhandler handler),
        (group, tag, info, handler))
+FOUNDS(Intercomm_create, (MPI_Comm comm, int leader, MPI_Comm bridge, int remote_leader, int tag),
+       (comm, leader, bridge, remote_leader, tag))
 FOUNDS(Intercomm_merge, (MPI_Comm comm, int high), (comm, high))

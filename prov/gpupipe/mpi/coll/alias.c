@@ -59,6 +59,8 @@ static MPI_Count count_aliased(const struct gpupipe_call *call)
 	enum fi_gpupipe_coll_kind kind = call->entry->form->kind;
 	MPI_Count count = 0;
 
+	if (call->group.inter)
+		return 0;
 	if (kind == FI_GPUPIPE_GATHER || kind == FI_GPUPIPE_SCATTER ||
 	    kind == FI_GPUPIPE_ALLGATHER)
 		return aliased_for(call, call->group.rank);

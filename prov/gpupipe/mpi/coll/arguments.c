@@ -48,7 +48,8 @@ static bool may_be_in_place(const struct gpupipe_call *call,
 	enum gpupipe_slot other =
 		slot == GPUPIPE_SEND ? GPUPIPE_RECV : GPUPIPE_SEND;
 
-	if (kind == FI_GPUPIPE_BROADCAST || kind == FI_GPUPIPE_NEIGHBORS ||
+	if (call->group.inter || kind == FI_GPUPIPE_BROADCAST ||
+	    kind == FI_GPUPIPE_NEIGHBORS ||
 	    (slot == GPUPIPE_RECV) != (kind == FI_GPUPIPE_SCATTER))
 		return false;
 	return is_needed(call, other);
@@ -58,10 +59,12 @@ static bool counts_are_valid(const struct gpupipe_call *call,
 			     const struct gpupipe_access *access)
 {
 	const struct gpupipe_operand *operand = &call->operand[access->slot];
+	int counts = reduces(call) ? call->group.size
+				   : call->group.peers[access->slot];
 
 	if (!operand->counts)
 		return operand->count >= 0;
-	for (int i = 0; i < call->group.peers[access->slot]; i++) {
+	for (int i = 0; i < counts; i++) {
 		MPI_Count count = gpupipe_call_count(call, access->slot, i);
 
 		if (count < 0 || (count && operand->types &&
@@ -100,21 +103,39 @@ static bool buffer_is_valid(const struct gpupipe_call *call,
 
 bool gpupipe_arguments_valid(const struct gpupipe_call *call)
 {
+	if (call->group.inter && kind_of(call) >= FI_GPUPIPE_SCAN)
+		return false;
 	return (call->request || call->entry->timing == GPUPIPE_BLOCKING) &&
 	       buffer_is_valid(call, GPUPIPE_SEND) &&
 	       buffer_is_valid(call, GPUPIPE_RECV);
 }
 
+static bool find_reduction(MPI_Datatype type, MPI_Op op,
+			   struct fi_gpupipe_coll_args *args)
+{
+	return gpupipe_reduction_find(type, op, &args->datatype, &args->op);
+}
+
+/* A rank with no part in a reduction may not know its type. */
 bool gpupipe_arguments_fit(const struct gpupipe_call *call,
 			   struct gpupipe_arguments *arguments)
 {
+	const struct gpupipe_operand *recv = &call->operand[GPUPIPE_RECV];
 	struct fi_gpupipe_coll_args *args = &arguments->args;
 
 	*arguments = (struct gpupipe_arguments){
 		.args = {.kind = kind_of(call), .root = (size_t) call->root}};
-	return !reduces(call) ||
-	       gpupipe_reduction_find(call->operand[GPUPIPE_RECV].type,
-				      call->op, &args->datatype, &args->op);
+	if (call->group.inter)
+		args->root = call->root == MPI_ROOT
+				     ? call->group.peers[GPUPIPE_SEND]
+				     : call->group.size;
+	if (!reduces(call))
+		return true;
+	if (call->root == MPI_PROC_NULL &&
+	    (!recv->count || !gpupipe_type_ok(recv->type)))
+		return find_reduction(MPI_INT, call->op, args) ||
+		       find_reduction(MPI_2INT, call->op, args);
+	return find_reduction(recv->type, call->op, args);
 }
 
 /* Nothing passes to or from MPI_PROC_NULL. */
@@ -255,6 +276,14 @@ static bool is_listed(const struct gpupipe_call *call, enum gpupipe_slot slot)
 		call->entry->form->use[GPUPIPE_SEND].shape == GPUPIPE_VECTOR);
 }
 
+static bool has_block_for_each(const struct gpupipe_call *call,
+			       const struct gpupipe_access *access)
+{
+	return access->shape != GPUPIPE_BLOCK ||
+	       kind_of(call) == FI_GPUPIPE_NEIGHBORS ||
+	       (call->group.inter && kind_of(call) == FI_GPUPIPE_ALLGATHER);
+}
+
 /* For a collective that only moves data. */
 static int describe(const struct gpupipe_call *call, enum gpupipe_slot slot,
 		    struct gpupipe_arguments *arguments,
@@ -263,18 +292,22 @@ static int describe(const struct gpupipe_call *call, enum gpupipe_slot slot,
 	bool neighbors = kind_of(call) == FI_GPUPIPE_NEIGHBORS;
 	struct side side = {call, arguments, .count = call->group.peers[slot]};
 	struct iovec *list = NULL;
-	int ret = 0;
+	/* Between groups, the members of our own have empty blocks. */
+	int empty = 0, ret = 0;
 
 	if (!side.count || !gpupipe_call_access(call, slot, &side.access))
 		return 0;
-	if (side.access.shape == GPUPIPE_BLOCK && !neighbors)
+	if (!has_block_for_each(call, &side.access))
 		side.count = 1;
-	if (neighbors || is_listed(call, slot)) {
-		list = malloc(side.count *
-			      (sizeof(*list) + sizeof(*buffer->ranks)));
+	else if (call->group.inter)
+		empty = call->group.size;
+	if (neighbors || empty || is_listed(call, slot)) {
+		list = calloc(side.count + empty,
+			      sizeof(*list) + sizeof(*buffer->ranks));
 		if (!list)
 			return gpupipe_fault_no_memory();
 		buffer->blocks = arguments->lists[slot] = list;
+		list += arguments->first_peer;
 	}
 	if (neighbors) {
 		buffer->count = side.count;
@@ -306,11 +339,16 @@ static int describe_moves(const struct gpupipe_call *call,
 	struct fi_gpupipe_coll_args *args = &arguments->args;
 	int rank = call->group.rank;
 
-	if (args->kind == FI_GPUPIPE_BROADCAST && rank == call->root)
+	if (args->kind == FI_GPUPIPE_BROADCAST &&
+	    gpupipe_call_at(call, GPUPIPE_AT_ROOT))
 		return describe(call, GPUPIPE_RECV, arguments, &args->send);
 	if (describe(call, GPUPIPE_SEND, arguments, &args->send) ||
 	    describe(call, GPUPIPE_RECV, arguments, &args->recv))
 		return -1;
+	if (call->group.inter && args->kind == FI_GPUPIPE_ALLGATHER)
+		args->kind = FI_GPUPIPE_ALLTOALL;
+	if (call->group.inter)
+		return 0;
 	if (gpupipe_call_in_place(call) && is_needed(call, GPUPIPE_SEND))
 		args->send = args->kind == FI_GPUPIPE_ALLTOALL
 				     ? args->recv
@@ -328,9 +366,8 @@ static int describe_reduction(const struct gpupipe_call *call,
 	const struct gpupipe_operand *recv = &call->operand[GPUPIPE_RECV];
 	struct fi_gpupipe_coll_args *args = &arguments->args;
 	size_t extent = gpupipe_type_extent(recv->type);
-	char *at = (char *) call
-			   ->operand[gpupipe_call_in_place(call) ? GPUPIPE_RECV
-								 : GPUPIPE_SEND]
+	bool sends = !gpupipe_call_in_place(call) && call->root != MPI_ROOT;
+	char *at = (char *) call->operand[sends ? GPUPIPE_SEND : GPUPIPE_RECV]
 			   .addr;
 	struct iovec *list;
 

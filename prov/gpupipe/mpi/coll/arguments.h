@@ -11,6 +11,8 @@
 
 struct gpupipe_arguments {
 	struct fi_gpupipe_coll_args args;
+	/* Where the first of the call's peers stands among the members. */
+	int first_peer;
 	/* One of the call's bytes that is on a device, or NULL. */
 	const void *on_device;
 	/* Lists of blocks and mapped layouts, by GPUPIPE_SEND and _RECV. */
@@ -33,7 +35,10 @@ bool gpupipe_arguments_valid(const struct gpupipe_call *call);
 bool gpupipe_arguments_fit(const struct gpupipe_call *call,
 			   struct gpupipe_arguments *arguments);
 
-/* For a call that fits. They need a cleanup even after a fault. */
+/*
+ * For a call that fits, once first_peer is set. They need a cleanup even after
+ * a fault.
+ */
 int gpupipe_arguments_make(const struct gpupipe_call *call,
 			   struct gpupipe_arguments *arguments);
 /*

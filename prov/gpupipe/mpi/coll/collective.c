@@ -55,15 +55,33 @@ void gpupipe_collectives_close(void)
 	gpupipe_teams_close();
 }
 
+static struct fid_mc *find_group(struct collective *collective,
+				 const struct gpupipe_call *call)
+{
+	struct gpupipe_mpi_team *team = collective->team;
+
+	if (gpupipe_call_is_rooted_inter(call))
+		return gpupipe_team_rooted_group(team, call->root);
+	if (team->inter)
+		collective->arguments.first_peer = team->roster->remote.first;
+	return gpupipe_team_group(team);
+}
+
 static int init(struct collective *collective, const struct gpupipe_call *call)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	struct fid_mc *group = gpupipe_team_group(collective->team);
+	struct fid_mc *group;
 
 	collective->request =
 		(struct gpupipe_own_request){.call = call->entry->name};
 	collective->ops = gpupipe_endpoint_get()->coll;
 	collective->coll = NULL;
+	/* This rank has no part in it, but may need a request. */
+	if (call->root == MPI_PROC_NULL) {
+		collective->coll = gpupipe_lone_barrier();
+		return collective->coll ? 0 : gpupipe_fault_no_memory();
+	}
+	group = find_group(collective, call);
 	if (!group || gpupipe_arguments_make(call, &collective->arguments))
 		return -1;
 	if (collective->arguments.on_device)
@@ -183,14 +201,15 @@ int gpupipe_collective_init(struct gpupipe_call *call,
 }
 
 /* By the bytes for each peer, where every rank knows them. */
-static uint64_t weight_of(const struct gpupipe_call *call)
+static uint64_t weight_of(const struct gpupipe_call *call,
+			  const struct gpupipe_mpi_team *team)
 {
 	const struct gpupipe_form *form = call->entry->form;
 	const struct gpupipe_operand *send = &call->operand[GPUPIPE_SEND];
 	const struct gpupipe_operand *recv = &call->operand[GPUPIPE_RECV];
 	const struct gpupipe_operand *known = recv;
 
-	if (form->scope == GPUPIPE_NEIGHBORS ||
+	if (team->inter || form->scope == GPUPIPE_NEIGHBORS ||
 	    form->use[GPUPIPE_SEND].shape >= GPUPIPE_VECTOR ||
 	    form->use[GPUPIPE_RECV].shape >= GPUPIPE_VECTOR)
 		return GPUPIPE_WEIGHT_UNKNOWN;
@@ -229,6 +248,9 @@ static bool run(struct gpupipe_call *call, struct gpupipe_mpi_team *team,
 	struct collective draft;
 	int ret;
 
+	if (gpupipe_call_is_rooted_inter(call))
+		gpupipe_rooted_count(gpupipe_team_rooted(team, call->root),
+				     call->root);
 	if (!gpupipe_arguments_fit(call, &draft.arguments)) {
 		if (!gpupipe_pieces_suit(call))
 			return false;
@@ -249,7 +271,7 @@ bool gpupipe_collective_try(struct gpupipe_call *call,
 {
 	struct gpupipe_mpi_team *team = gpupipe_team_of(call->comm);
 	bool voting = team && team->state == GPUPIPE_TEAM_VOTING;
-	uint64_t weight = voting ? weight_of(call) : 0;
+	uint64_t weight = voting ? weight_of(call, team) : 0;
 
 	if (voting && !gpupipe_gpu_in_use() &&
 	    !gpupipe_team_is_due(team, weight, call->entry->timing)) {

@@ -38,6 +38,9 @@ bool gpupipe_pieces_suit(const struct gpupipe_call *call)
 {
 	const struct gpupipe_operand *recv = &call->operand[GPUPIPE_RECV];
 
+	/* Some ranks are then not told the length. */
+	if (gpupipe_call_is_rooted_inter(call))
+		return false;
 	return call->entry->timing == GPUPIPE_BLOCKING &&
 	       call->entry->form->one_type &&
 	       call->entry->form->kind != FI_GPUPIPE_REDUCE_SCATTER &&
@@ -180,7 +183,7 @@ int gpupipe_pieces_run(const struct gpupipe_call *call,
 		       int (*whole)(struct gpupipe_call *call))
 {
 	struct pipeline pipeline = {.call = call};
-	int error = MPI_SUCCESS, worst = 0;
+	int error = MPI_SUCCESS;
 
 	if (open_pipeline(&pipeline)) {
 		gpupipe_counters.staged_calls++;
@@ -194,8 +197,9 @@ int gpupipe_pieces_run(const struct gpupipe_call *call,
 		}
 	}
 	gpupipe_host_put(&pipeline.host);
-	if (!error)
-		error = REAL(Allreduce)(&pipeline.err, &worst, 1, MPI_INT,
-					MPI_MAX, call->comm);
-	return gpupipe_endpoint_check(worst) ? gpupipe_call_raise(call) : error;
+	if (error)
+		return error;
+	error = gpupipe_comm_max(call->comm, &pipeline.err);
+	return gpupipe_endpoint_check(pipeline.err) ? gpupipe_call_raise(call)
+						    : error;
 }

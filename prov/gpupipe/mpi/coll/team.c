@@ -47,11 +47,13 @@ static struct gpupipe_mpi_team *new_team(void)
 	return team;
 }
 
-static void close_group(struct gpupipe_mpi_team *team)
+static void close_groups(struct gpupipe_mpi_team *team)
 {
 	if (team->group)
 		fi_close(&team->group->fid);
 	team->group = NULL;
+	for (size_t i = 0; i < GPUPIPE_COUNT(team->rooted); i++)
+		gpupipe_rooted_close(&team->rooted[i]);
 	gpupipe_list_remove(&team->link);
 }
 
@@ -60,7 +62,7 @@ void gpupipe_mpi_team_put(struct gpupipe_mpi_team *team)
 	if (--team->refs)
 		return;
 	pthread_mutex_lock(&lock);
-	close_group(team);
+	close_groups(team);
 	pthread_mutex_unlock(&lock);
 	gpupipe_roster_put(team->roster);
 	free(team);
@@ -87,6 +89,7 @@ static int duplicate(MPI_Comm comm, int keyval, void *extra, void *in,
 	*copied = team != NULL;
 	if (!team)
 		return duplicating ? MPI_ERR_NO_MEM : MPI_SUCCESS;
+	team->inter = parent->inter;
 	team->state = parent->state;
 	put_off_vote(team, parent->weight);
 	team->id =
@@ -114,17 +117,21 @@ static void create_key(void)
 		REAL(Comm_create_keyval)(duplicate, delete, &key, NULL);
 }
 
+/*
+ * An intercommunicator votes only once it is known to be safe. It may lead to a
+ * job without the companion, and MPICH 5.0 hangs in an allgather on one whose
+ * ranks a split has reordered.
+ */
 static struct gpupipe_mpi_team *attach(MPI_Comm comm)
 {
 	struct gpupipe_mpi_team *team = new_team();
-	int inter = 0;
 
-	if (!team || REAL(Comm_test_inter)(comm, &inter) ||
-	    REAL(Comm_set_attr)(comm, key, team)) {
+	if (!team || REAL(Comm_set_attr)(comm, key, team)) {
 		free(team);
 		return NULL;
 	}
-	team->state = inter ? GPUPIPE_TEAM_STAGED : GPUPIPE_TEAM_VOTING;
+	team->inter = gpupipe_comm_is_inter(comm);
+	team->state = team->inter ? GPUPIPE_TEAM_STAGED : GPUPIPE_TEAM_VOTING;
 	return team;
 }
 
@@ -172,14 +179,12 @@ static void join(struct gpupipe_mpi_team *team)
 
 static void vote(struct gpupipe_mpi_team *team)
 {
-	int mine = gpupipe_gpu_in_use() ||
-		   gpupipe_mpi_settings()->collectives == GPUPIPE_MPI_ON;
-	int any = 0;
+	int wanted = gpupipe_gpu_in_use() ||
+		     gpupipe_mpi_settings()->collectives == GPUPIPE_MPI_ON;
 
 	gpupipe_counters.votes++;
 	put_off_vote(team, team->weight);
-	if (!REAL(Allreduce)(&mine, &any, 1, MPI_INT, MPI_LOR, team->comm) &&
-	    any)
+	if (!gpupipe_comm_max(team->comm, &wanted) && wanted)
 		join(team);
 }
 
@@ -188,7 +193,7 @@ static bool is_alone(const struct gpupipe_mpi_team *team)
 	int size = 0;
 
 	REAL(Comm_size)(team->comm, &size);
-	return size == 1;
+	return size == 1 && !team->inter;
 }
 
 bool gpupipe_team_is_due(const struct gpupipe_mpi_team *team, uint64_t weight,
@@ -218,6 +223,15 @@ struct gpupipe_mpi_team *gpupipe_team_meet(MPI_Comm comm)
 	return team;
 }
 
+void gpupipe_team_found(MPI_Comm comm)
+{
+	struct gpupipe_mpi_team *team = gpupipe_team_of(comm);
+
+	if (team && team->inter)
+		team->state = GPUPIPE_TEAM_VOTING;
+	gpupipe_team_meet(comm);
+}
+
 bool gpupipe_team_join(struct gpupipe_mpi_team *team)
 {
 	if (team->state == GPUPIPE_TEAM_VOTING)
@@ -237,22 +251,30 @@ void gpupipe_team_inherit(const struct gpupipe_mpi_team *parent, MPI_Comm child)
 		put_off_vote(team, parent->weight);
 }
 
+static void enlist(struct gpupipe_mpi_team *team)
+{
+	pthread_mutex_lock(&lock);
+	gpupipe_list_enlist(&grouped, &team->link);
+	pthread_mutex_unlock(&lock);
+}
+
 struct fid_mc *gpupipe_team_group(struct gpupipe_mpi_team *team)
 {
-	const struct gpupipe_roster *roster = team->roster;
-	const struct gpupipe_mpi_endpoint *own;
-
-	if (team->group)
-		return team->group;
-	own = gpupipe_endpoint_get();
-	if (gpupipe_endpoint_check(own->coll->join(own->ep, roster->members,
-						   roster->size, roster->rank,
-						   team->id, &team->group)))
-		return NULL;
-	pthread_mutex_lock(&lock);
-	gpupipe_list_append(&grouped, &team->link);
-	pthread_mutex_unlock(&lock);
+	if (!team->group && !gpupipe_endpoint_check(gpupipe_roster_join(
+				    team->roster, team->id, &team->group)))
+		enlist(team);
 	return team->group;
+}
+
+struct fid_mc *gpupipe_team_rooted_group(struct gpupipe_mpi_team *team,
+					 int root)
+{
+	struct gpupipe_rooted *rooted = gpupipe_team_rooted(team, root);
+
+	if (!rooted->group &&
+	    !gpupipe_rooted_join(rooted, team->roster, team->id))
+		enlist(team);
+	return rooted->group;
 }
 
 void gpupipe_teams_close(void)
@@ -261,6 +283,6 @@ void gpupipe_teams_close(void)
 
 	pthread_mutex_lock(&lock);
 	gpupipe_list_foreach_safe(&grouped, team, link)
-		close_group(team);
+		close_groups(team);
 	pthread_mutex_unlock(&lock);
 }

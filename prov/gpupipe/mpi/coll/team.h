@@ -14,14 +14,14 @@
 #ifndef GPUPIPE_MPI_TEAM_H
 #define GPUPIPE_MPI_TEAM_H
 
-#include "mpi/endpoint/roster.h"
+#include "mpi/coll/rooted.h"
 #include "mpi/stage/call.h"
 #include "util/list.h"
 
 enum gpupipe_team_state {
 	GPUPIPE_TEAM_VOTING,
 	GPUPIPE_TEAM_JOINED,
-	/* An intercommunicator, or one with a rank that has no endpoint. */
+	/* Some rank has no endpoint, or the ranks cannot vote. */
 	GPUPIPE_TEAM_STAGED,
 };
 
@@ -29,6 +29,7 @@ struct gpupipe_mpi_team {
 	atomic_int refs;
 	/* MPI_COMM_NULL once the program has freed it. */
 	MPI_Comm comm;
+	bool inter;
 	enum gpupipe_team_state state;
 	/* The weight of its calls and its ancestors', and that of the next
 	 * vote. */
@@ -38,6 +39,9 @@ struct gpupipe_mpi_team {
 	uint64_t id, duplicates;
 	/* Made at the first collective. */
 	struct fid_mc *group;
+	/* Of an intercommunicator: for roots in the other group, and in ours.
+	 */
+	struct gpupipe_rooted rooted[2];
 	struct gpupipe_list link;
 };
 
@@ -60,6 +64,9 @@ void gpupipe_team_count(struct gpupipe_mpi_team *team, uint64_t weight,
 /* The same for a blocking call that stays with the MPI. Returns the team. */
 struct gpupipe_mpi_team *gpupipe_team_meet(MPI_Comm comm);
 
+/* The same after a call that has made comm from ranks with none in common. */
+void gpupipe_team_found(MPI_Comm comm);
+
 /* A blocking collective that joins without a vote. False if that fails. */
 bool gpupipe_team_join(struct gpupipe_mpi_team *team);
 
@@ -73,6 +80,17 @@ void gpupipe_team_inherit(const struct gpupipe_mpi_team *parent,
 
 /* For a team that has joined. NULL after a fault. */
 struct fid_mc *gpupipe_team_group(struct gpupipe_mpi_team *team);
+
+/* For a call with this root, on an intercommunicator that has joined. */
+static inline struct gpupipe_rooted *
+gpupipe_team_rooted(struct gpupipe_mpi_team *team, int root)
+{
+	return &team->rooted[root < 0];
+}
+
+/* The group of that call, at a rank that takes part. NULL after a fault. */
+struct fid_mc *gpupipe_team_rooted_group(struct gpupipe_mpi_team *team,
+					 int root);
 
 /* At the end of the job. */
 void gpupipe_teams_close(void);

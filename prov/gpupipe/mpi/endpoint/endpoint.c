@@ -141,12 +141,11 @@ bool gpupipe_mpi_is_due(struct gpupipe_patience *patience)
  */
 void gpupipe_mpi_take_turn(struct gpupipe_patience *patience, MPI_Comm comm)
 {
-	int inter, source = 0, found;
+	int source = 0, found;
 
-	if (!gpupipe_mpi_is_due(patience) ||
-	    REAL(Comm_test_inter)(comm, &inter))
+	if (!gpupipe_mpi_is_due(patience))
 		return;
-	if (!inter)
+	if (!gpupipe_comm_is_inter(comm))
 		REAL(Comm_rank)(comm, &source);
 	(void) REAL(Iprobe)(source, RARE_TAG, comm, &found, MPI_STATUS_IGNORE);
 }

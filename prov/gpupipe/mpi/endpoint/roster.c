@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "mpi/endpoint/roster.h"
 #include "util/base.h"
@@ -25,9 +26,9 @@ static atomic_bool tried, failed;
 
 static bool all_say(MPI_Comm comm, bool yes)
 {
-	int mine = yes, all = 0;
+	int objects = !yes;
 
-	return !REAL(Allreduce)(&mine, &all, 1, MPI_INT, MPI_LAND, comm) && all;
+	return !gpupipe_comm_max(comm, &objects) && !objects;
 }
 
 static bool describe(const struct gpupipe_mpi_endpoint *own,
@@ -41,17 +42,31 @@ static bool describe(const struct gpupipe_mpi_endpoint *own,
 }
 
 static bool insert(const struct gpupipe_mpi_endpoint *own,
-		   struct gpupipe_roster *roster, const struct record *records)
+		   struct fi_gpupipe_member *members,
+		   const struct record *records, int count)
 {
-	roster->id = records[0].nonce;
-	for (int i = 0; i < roster->size; i++) {
-		roster->members[i].node = records[i].node;
+	for (int i = 0; i < count; i++) {
+		members[i].node = records[i].node;
 		if (records[i].format != own->info->addr_format ||
-		    fi_av_insert(own->av, records[i].name, 1,
-				 &roster->members[i].addr, 0, NULL) != 1)
+		    fi_av_insert(own->av, records[i].name, 1, &members[i].addr,
+				 0, NULL) != 1)
 			return false;
 	}
 	return true;
+}
+
+int gpupipe_roster_join(const struct gpupipe_roster *roster, uint64_t id,
+			struct fid_mc **group)
+{
+	const struct gpupipe_mpi_endpoint *own = gpupipe_endpoint_get();
+
+	if (!roster->remote.count)
+		return own->coll->join(own->ep, roster->members, roster->size,
+				       roster->rank, id, group);
+	return own->coll->join_parts(
+		own->ep, roster->members, roster->size,
+		MAX(roster->local.first, roster->remote.first), roster->rank,
+		id, group);
 }
 
 static bool start_barrier(const struct gpupipe_mpi_endpoint *own,
@@ -61,8 +76,7 @@ static bool start_barrier(const struct gpupipe_mpi_endpoint *own,
 	const struct fi_gpupipe_coll_args args = {.kind = FI_GPUPIPE_BARRIER};
 	struct fi_gpupipe_coll *barrier;
 	struct fid_mc *group;
-	int ret = own->coll->join(own->ep, roster->members, roster->size,
-				  roster->rank, ~roster->id, &group);
+	int ret = gpupipe_roster_join(roster, ~roster->id, &group);
 
 	if (ret)
 		return false;
@@ -95,17 +109,54 @@ static bool passes_trial(MPI_Comm comm, const struct gpupipe_mpi_endpoint *own,
 	return passed;
 }
 
-static bool connect_all(MPI_Comm comm, const struct gpupipe_mpi_endpoint *own,
-			struct gpupipe_roster *roster, struct record *records)
+/* The records of two groups lie this far apart. */
+static int larger_count(const struct gpupipe_roster *roster)
 {
+	return MAX(roster->local.count, roster->remote.count);
+}
+
+/*
+ * Of two groups, each hears only the other's records, and so passes them back.
+ * The one with the lower nonce comes first among the members.
+ */
+static int exchange(MPI_Comm comm, struct gpupipe_roster *roster,
+		    const struct record *mine, struct record *ours)
+{
+	int most = larger_count(roster);
+	struct record *theirs = roster->remote.count ? ours + most : ours;
+
+	if (REAL(Allgather)(mine, sizeof(*mine), MPI_BYTE, theirs,
+			    sizeof(*mine), MPI_BYTE, comm) ||
+	    (theirs != ours &&
+	     REAL(Allreduce)(theirs, ours, most * (int) sizeof(*ours), MPI_BYTE,
+			     MPI_BOR, comm)))
+		return -1;
+	roster->id = MIN(ours->nonce, theirs->nonce);
+	if (roster->id == ours->nonce)
+		roster->remote.first = roster->local.count;
+	else
+		roster->local.first = roster->remote.count;
+	roster->rank += roster->local.first;
+	return 0;
+}
+
+static bool connect_all(MPI_Comm comm, const struct gpupipe_mpi_endpoint *own,
+			struct gpupipe_roster *roster,
+			const struct record *records)
+{
+	struct gpupipe_roster_part local = roster->local,
+				   remote = roster->remote;
+	const struct record *theirs = records + larger_count(roster);
 	bool untried = false;
 
-	if (REAL(Allgather)(MPI_IN_PLACE, 0, MPI_BYTE, records,
-			    sizeof(*records), MPI_BYTE, comm) ||
-	    !all_say(comm, insert(own, roster, records)))
+	if (!all_say(comm, insert(own, roster->members + local.first, records,
+				  local.count) &&
+				   insert(own, roster->members + remote.first,
+					  theirs, remote.count)))
 		return false;
-	for (int i = 0; i < roster->size; i++)
-		untried |= records[i].untried;
+	for (const struct record *at = records; at < theirs + remote.count;
+	     at++)
+		untried |= at->untried;
 	if (!untried || roster->size == 1)
 		return true;
 	if (!all_say(comm, passes_trial(comm, own, roster))) {
@@ -116,24 +167,34 @@ static bool connect_all(MPI_Comm comm, const struct gpupipe_mpi_endpoint *own,
 	return true;
 }
 
+static struct gpupipe_roster *new_roster(MPI_Comm comm)
+{
+	struct gpupipe_roster draft = {.refs = 1}, *roster;
+
+	REAL(Comm_rank)(comm, &draft.rank);
+	REAL(Comm_size)(comm, &draft.local.count);
+	if (gpupipe_comm_is_inter(comm))
+		REAL(Comm_remote_size)(comm, &draft.remote.count);
+	draft.size = draft.local.count + draft.remote.count;
+	roster =
+		malloc(sizeof(*roster) + draft.size * sizeof(*roster->members));
+	if (roster)
+		*roster = draft;
+	return roster;
+}
+
 struct gpupipe_roster *gpupipe_roster_open(MPI_Comm comm, bool willing)
 {
 	const struct gpupipe_mpi_endpoint *own =
 		willing && !failed ? gpupipe_endpoint_get() : NULL;
-	struct gpupipe_roster *roster;
-	struct record *records;
-	int rank, size;
-	bool ready;
+	struct gpupipe_roster *roster = own ? new_roster(comm) : NULL;
+	struct record mine, *records = roster ? calloc(larger_count(roster),
+						       2 * sizeof(*records))
+					      : NULL;
+	bool ready = records && describe(own, &mine);
 
-	REAL(Comm_rank)(comm, &rank);
-	REAL(Comm_size)(comm, &size);
-	roster = malloc(sizeof(*roster) + size * sizeof(*roster->members));
-	records = calloc(size, sizeof(*records));
-	ready = own && roster && records && describe(own, &records[rank]);
-	if (ready)
-		*roster = (struct gpupipe_roster){
-			.refs = 1, .rank = rank, .size = size};
 	if (!all_say(comm, ready) || !ready ||
+	    exchange(comm, roster, &mine, records) ||
 	    !connect_all(comm, own, roster, records)) {
 		free(roster);
 		roster = NULL;

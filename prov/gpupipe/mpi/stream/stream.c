@@ -187,7 +187,7 @@ static int adopt(MPI_Comm comm, struct gpupipe_mpi_stream *stream)
 		REAL(Comm_delete_attr)(comm, key);
 	if (!any)
 		return 0;
-	if (!team || !gpupipe_team_join(team))
+	if (!team || team->inter || !gpupipe_team_join(team))
 		return gpupipe_fault(MPI_ERR_OTHER,
 				     "a CUDA stream needs an intracommunicator "
 				     "whose collectives the companion can run");

@@ -211,26 +211,73 @@ static void user_operation(void)
 	MPI_Type_free(&pair);
 }
 
+/* Of the even ranks and the odd. */
+static MPI_Comm two_groups(void)
+{
+	int even = world.rank % 2 == 0;
+	MPI_Comm half, inter;
+
+	MUST(MPI_Comm_split(world.comm, even, 0, &half));
+	MUST(MPI_Intercomm_create(half, 0, world.comm, even, 0, &inter));
+	MUST(MPI_Comm_set_errhandler(inter, MPI_ERRORS_RETURN));
+	MPI_Comm_free(&half);
+	return inter;
+}
+
+/* What this rank passes for a root of that rank in the world. */
+static int root_between(int root)
+{
+	if (root % 2 != world.rank % 2)
+		return root / 2;
+	return root == world.rank ? MPI_ROOT : MPI_PROC_NULL;
+}
+
+/* As in mpi4py, a rank with no part in a call gives no real count or type. */
+static void reduce_between(const void *send, int root, MPI_Op op,
+			   MPI_Comm inter)
+{
+	bool idle = root == MPI_PROC_NULL;
+
+	MUST(MPI_Reduce(send, buffer(BYTES), idle ? 0 : BLOCK,
+			idle && op == MPI_BXOR ? MPI_BYTE : MPI_UNSIGNED, op,
+			root, inter));
+}
+
+/* Each root has two turns, so its group is used again and then made anew. */
 static void between_groups(void)
 {
 	size_t len = BYTES * world.size;
-	int first = world.rank % 2 == 0;
-	int root = !first ? 0 : world.rank ? MPI_PROC_NULL : MPI_ROOT;
 	void *send = buffer(len);
-	MPI_Comm half, inter;
+	MPI_Comm inter, derived;
+	long calls = 0;
 
 	if (world.size == 1)
 		return;
-	MUST(MPI_Comm_split(world.comm, first, 0, &half));
-	MUST(MPI_Intercomm_create(half, 0, world.comm, first, 0, &inter));
-	MUST(MPI_Bcast(ONE(buffer(len)), root, inter));
-	MUST(MPI_Gather(ONE(send), ONE(buffer(len)), root, inter));
-	MUST(MPI_Scatter(ONE(send), ONE(buffer(len)), root, inter));
-	MUST(MPI_Alltoall(ONE(send), ONE(buffer(len)), inter));
-	MUST(MPI_Reduce(send, buffer(len), BLOCK, SUM, root, inter));
-	MUST(MPI_Allreduce(send, buffer(len), BLOCK, SUM, inter));
+	inter = two_groups();
+	for (int turn = 0; turn < 2 * world.size; turn++) {
+		int root = root_between(turn % world.size);
+
+		MUST(MPI_Bcast(ONE(buffer(BYTES)), root, inter));
+		reduce_between(send, root, MPI_BXOR, inter);
+		calls += root == MPI_PROC_NULL ? 0 : 2;
+	}
+	MUST(MPI_Comm_dup(inter, &derived));
+	MUST(MPI_Alltoall(ONE(send), ONE(buffer(len)), derived));
+	MUST(MPI_Allreduce(send, buffer(BYTES), BLOCK, SUM, derived));
+	MPI_Comm_free(&derived);
+	expect_device_collectives(calls + 2);
+
+	/* These are left to the MPI. MPICH would hang if we voted on the first.
+	 */
+	for (int key = -1; key <= 1; key += 2) {
+		MUST(MPI_Comm_split(inter, 0, key * world.rank, &derived));
+		if (key > 0)
+			MUST(MPI_Alltoall(ONE(send), ONE(buffer(len)),
+					  derived));
+		MPI_Comm_free(&derived);
+	}
+	EXPECT(MPI_Scan(send, buffer(BYTES), BLOCK, SUM, inter));
 	MPI_Comm_free(&inter);
-	MPI_Comm_free(&half);
 }
 
 /* The line's ends have no neighbour, and that block keeps its bytes. */
@@ -452,15 +499,14 @@ static void subgroup_and_duplicates(void)
  */
 static void memory_is_reused(void)
 {
-	int count = 40 * FT_KIB, first = world.rank != 1;
+	int count = 40 * FT_KIB;
 	unsigned int *result = host_buffer(4UL * count);
-	MPI_Comm half, inter;
+	MPI_Comm inter;
 	CUdeviceptr data;
 
 	if (world.size == 1)
 		return;
-	MUST(MPI_Comm_split(world.comm, first, 0, &half));
-	MUST(MPI_Intercomm_create(half, 0, world.comm, first, 0, &inter));
+	inter = two_groups();
 	for (unsigned int round = 1; round <= 3; round++) {
 		FT_CU(cuMemAlloc(&data, 4UL * count));
 		FT_CU(cuMemsetD32(data, round, count));
@@ -474,7 +520,6 @@ static void memory_is_reused(void)
 		MUST(MPI_Barrier(inter));
 	}
 	MPI_Comm_free(&inter);
-	MPI_Comm_free(&half);
 }
 
 /* It does not commute. */
@@ -517,6 +562,28 @@ static void user_operation_in_pieces(void)
 	MPI_Op_free(&op);
 }
 
+/* The MPI's calls and ours take turns, at ranks with no part in them too. */
+static void user_operation_between_groups(void)
+{
+	int count = 5 * FT_MIB / 4;
+	void *send = buffer(4UL * count);
+	MPI_Comm inter;
+	MPI_Op op;
+
+	if (world.size == 1)
+		return;
+	inter = two_groups();
+	MPI_Op_create(join_halves, false, &op);
+	MUST(MPI_Allreduce(send, buffer(4UL * count), count, MPI_UNSIGNED, op,
+			   inter));
+	for (int root = 0; root < world.size; root++) {
+		reduce_between(send, root_between(root), op, inter);
+		reduce_between(send, root_between(0), MPI_BXOR, inter);
+	}
+	MPI_Op_free(&op);
+	MPI_Comm_free(&inter);
+}
+
 const struct scenario collective_scenarios[] = {
 	{.name = "every kernel", .run = every_kernel},
 	{.name = "large reductions", .run = large_reductions},
@@ -527,6 +594,8 @@ const struct scenario collective_scenarios[] = {
 	{.name = "user operation", .run = user_operation},
 	{.name = "user operation in pieces", .run = user_operation_in_pieces},
 	{.name = "between groups", .run = between_groups},
+	{.name = "user operation between groups",
+	 .run = user_operation_between_groups},
 	{.name = "memory is reused",
 	 .run = memory_is_reused,
 	 .device_only = true},

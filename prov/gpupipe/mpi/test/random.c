@@ -6,7 +6,7 @@
  * Runs random collectives on host memory before CUDA is initialised, so that
  * the MPI does them itself. Then runs each again on our endpoint, in a random
  * form and on random kinds of memory, several at a time, and compares every
- * byte.
+ * byte. Each kind has its turn, and every third time on an intercommunicator.
  */
 
 #include <dlfcn.h>
@@ -36,7 +36,9 @@ struct trial {
 	struct coll_call call;
 	const struct number *number;
 	int rank, size, peers;
-	bool in_place;
+	/* The root's rank in its own group. */
+	int root;
+	bool inter, at_root, in_place;
 	/* Elements in a block, which the v forms vary by pairs of ranks. */
 	int count;
 	uint64_t salt;
@@ -46,7 +48,8 @@ struct trial {
 };
 
 static long cases = 100, first, seed = 1, most = 600000, gpus = 1;
-static MPI_Comm reversed, line;
+static int world_rank, world_size;
+static MPI_Comm reversed, line, between = MPI_COMM_NULL;
 static MPI_Datatype gapped;
 static struct number numbers[32];
 static size_t number_count;
@@ -142,6 +145,17 @@ static bool varies(enum coll_kind kind)
 	return last == 'v' || last == 'w' || kind == COLL_Reduce_scatter;
 }
 
+/* Where a rank's block begins. Both groups' blocks must add up to the same. */
+static int scattered_from(const struct trial *t, int rank)
+{
+	uint64_t random = t->salt + rank;
+	int each = t->count * t->peers;
+
+	if (!varies(t->call.kind) || !rank || rank == t->size)
+		return rank * each;
+	return rank * each + (int) pick(&random, 3) * each / 2;
+}
+
 /* The elements that one rank sends another. */
 static int count_between(const struct trial *t, int from, int to)
 {
@@ -149,6 +163,8 @@ static int count_between(const struct trial *t, int from, int to)
 	bool by_sender = coll_blocks(kind, true, true, 2) == 1;
 	uint64_t random = t->salt;
 
+	if (t->inter && kind >= COLL_Reduce_scatter_block)
+		return scattered_from(t, to + 1) - scattered_from(t, to);
 	if (!varies(kind))
 		return t->count;
 	if (kind == COLL_Reduce_scatter)
@@ -171,15 +187,15 @@ static size_t lay_out(struct trial *t, bool sends)
 {
 	struct coll_call *call = &t->call;
 	struct coll_buffer *buffer = sends ? &call->send : &call->recv;
-	int blocks =
-		coll_blocks(call->kind, sends, t->rank == call->root, t->peers);
+	int peers = coll_reduces(call->kind) ? t->size : t->peers;
+	int blocks = coll_blocks(call->kind, sends, t->at_root, peers);
 	bool single = coll_blocks(call->kind, sends, true, 2) == 1;
 	bool spaced = varies(call->kind) && !coll_reduces(call->kind);
 	size_t total = 0;
 
-	buffer->count = sends ? count_between(t, t->rank, call->root)
-			      : count_between(t, call->root, t->rank);
-	for (int i = t->peers - 1; i >= 0; i--) {
+	buffer->count = sends ? count_between(t, t->rank, t->root)
+			      : count_between(t, t->root, t->rank);
+	for (int i = peers - 1; i >= 0; i--) {
 		int peer = peer_of(t, i);
 
 		buffer->counts[i] = sends || coll_reduces(call->kind)
@@ -197,7 +213,38 @@ static bool may_be_in_place(const struct trial *t)
 {
 	enum coll_kind kind = t->call.kind;
 
-	return kind != COLL_Bcast && !coll_has_neighbors(kind);
+	return !t->inter && kind != COLL_Bcast && !coll_has_neighbors(kind);
+}
+
+static bool in_first_group(void)
+{
+	return world_rank % 3 == 0;
+}
+
+static void pick_ranks(struct trial *t)
+{
+	struct coll_call *call = &t->call;
+	bool has_root = true;
+
+	call->comm = pick(&t->random, 3) ? MPI_COMM_WORLD : reversed;
+	if (coll_has_neighbors(call->kind))
+		call->comm = line;
+	else if (world_size > 1 && call->kind < COLL_Scan &&
+		 t->index / COLL_KIND_COUNT % 3 == 2)
+		call->comm = between;
+	t->inter = call->comm == between;
+	MPI_Comm_rank(call->comm, &t->rank);
+	MPI_Comm_size(call->comm, &t->size);
+	t->peers = coll_has_neighbors(call->kind) ? 2 : t->size;
+	if (t->inter) {
+		t->peers = world_size - t->size;
+		has_root = pick(&t->random, 2) == in_first_group();
+	}
+	call->root = t->root =
+		(int) pick(&t->random, has_root ? t->size : t->peers);
+	t->at_root = has_root && t->rank == t->root;
+	if (t->inter && has_root)
+		call->root = t->at_root ? MPI_ROOT : MPI_PROC_NULL;
 }
 
 static void describe(struct trial *t, long index)
@@ -210,14 +257,8 @@ static void describe(struct trial *t, long index)
 	t->index = index;
 	t->random = (uint64_t) seed << 32 | index;
 	call->kind = index % COLL_KIND_COUNT;
-	call->comm = pick(&t->random, 3) ? MPI_COMM_WORLD : reversed;
-	if (coll_has_neighbors(call->kind))
-		call->comm = line;
-	MPI_Comm_rank(call->comm, &t->rank);
-	MPI_Comm_size(call->comm, &t->size);
-	own = ft_random(&t->random) + t->rank;
-	t->peers = coll_has_neighbors(call->kind) ? 2 : t->size;
-	call->root = (int) pick(&t->random, t->size);
+	pick_ranks(t);
+	own = ft_random(&t->random) + world_rank;
 	t->in_place = !pick(&t->random, 3) && may_be_in_place(t);
 	t->salt = ft_random(&t->random);
 	bytes = sizes[pick(&t->random, FT_COUNT(sizes))];
@@ -228,7 +269,7 @@ static void describe(struct trial *t, long index)
 	if (coll_blocks(call->kind, true, true, 2) +
 		    coll_blocks(call->kind, false, true, 2) >
 	    2)
-		t->count = (t->count + t->size - 1) / t->size;
+		t->count = (t->count + world_size - 1) / world_size;
 	t->len[0] = lay_out(t, true) * extent_of(call->send.type);
 	t->len[1] = t->defined = lay_out(t, false) * extent_of(call->recv.type);
 	if (t->in_place && coll_reduces(call->kind) && t->len[0] > t->len[1])
@@ -284,7 +325,7 @@ static void fill_numbers(const struct trial *t, char *data, size_t len,
 
 static void fill(const struct trial *t, int side)
 {
-	uint64_t random = t->salt + 2ULL * t->rank + side;
+	uint64_t random = t->salt + 2ULL * world_rank + side;
 	char *data = malloc(t->len[side] + 1);
 
 	if (coll_reduces(t->call.kind))
@@ -299,7 +340,6 @@ static void set_up(struct trial *t, enum coll_form form,
 		   const enum ft_mem kinds[2])
 {
 	struct coll_call *call = &t->call;
-	bool at_root = t->rank == call->root;
 	bool scatters =
 		call->kind == COLL_Scatter || call->kind == COLL_Scatterv;
 
@@ -307,10 +347,10 @@ static void set_up(struct trial *t, enum coll_form form,
 		ft_buf_alloc(&t->bufs[i], kinds[i], t->skew[i] + t->len[i] + 1);
 	call->send.addr = t->bufs[0].ptr + t->skew[0];
 	call->recv.addr = t->bufs[1].ptr + t->skew[1];
-	if (t->in_place && scatters && at_root)
+	if (t->in_place && scatters && t->at_root)
 		call->recv.addr = MPI_IN_PLACE;
 	else if (t->in_place && !scatters &&
-		 coll_blocks(call->kind, false, at_root, 1))
+		 coll_blocks(call->kind, false, t->at_root, 1))
 		call->send.addr = MPI_IN_PLACE;
 	call->form = form;
 	coll_prepare(call);
@@ -366,7 +406,7 @@ static void set_up_at_random(struct trial *t)
 {
 	static const enum ft_mem on_gpu[] = {FT_DEVICE, FT_POOL, FT_VMM,
 					     FT_MANAGED};
-	uint64_t placement = pick(&t->random, 6), own = t->salt ^ t->rank;
+	uint64_t placement = pick(&t->random, 6), own = t->salt ^ world_rank;
 	enum ft_mem kinds[2];
 
 	for (int i = 0; i < 2; i++) {
@@ -386,11 +426,9 @@ static void set_up_at_random(struct trial *t)
 static void run_together(struct trial *trials, long count, int round)
 {
 	MPI_Request requests[AT_ONCE];
-	int rank;
 
-	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	for (long i = 0; i < count; i++) {
-		struct trial *t = &trials[(i + round * rank) % count];
+		struct trial *t = &trials[(i + round * world_rank) % count];
 
 		if (!round || t->call.form == COLL_PERSISTENT) {
 			fill(t, 0);
@@ -428,10 +466,20 @@ static void parse_options(int argc, char **argv)
 		      "takes --cases, --seed, --first, --most and --gpus");
 }
 
-static void make_objects(int rank, int size)
+static void make_objects(void)
 {
-	MUST(MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, &reversed));
-	MUST(MPI_Cart_create(MPI_COMM_WORLD, 1, &size, (int[]){0}, 0, &line));
+	MPI_Comm group;
+	int size;
+
+	MUST(MPI_Comm_split(MPI_COMM_WORLD, in_first_group(), -world_rank,
+			    &group));
+	MPI_Comm_size(group, &size);
+	if (world_size > 1)
+		MUST(MPI_Intercomm_create(group, size - 1, MPI_COMM_WORLD,
+					  in_first_group(), 0, &between));
+	MUST(MPI_Comm_split(MPI_COMM_WORLD, 0, -world_rank, &reversed));
+	MUST(MPI_Cart_create(MPI_COMM_WORLD, 1, &world_size, (int[]){0}, 0,
+			     &line));
 	MUST(MPI_Type_create_resized(MPI_INT, 0, 8, &gapped));
 	MUST(MPI_Type_commit(&gapped));
 	list_numbers();
@@ -450,23 +498,24 @@ int main(int argc, char **argv)
 	int64_t (*counter)(const char *) =
 		dlsym(RTLD_DEFAULT, "gpupipe_mpi_counter");
 	struct trial *trials;
-	int rank, size;
 
 	parse_options(argc, argv);
 	trials = calloc(cases, sizeof(*trials));
 	MUST(!counter || !trials || MPI_Init(NULL, NULL));
-	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-	MPI_Comm_size(MPI_COMM_WORLD, &size);
-	make_objects(rank, size);
+	MPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
+	MPI_Comm_size(MPI_COMM_WORLD, &world_size);
+	make_objects();
 	for (long i = 0; i < cases; i++) {
 		describe(&trials[i], first + i);
 		ask_the_mpi(&trials[i]);
 	}
 
-	ft_cuda_use((int) (rank % gpus));
+	ft_cuda_use((int) (world_rank % gpus));
 	await_vote(MPI_COMM_WORLD, counter);
 	await_vote(reversed, counter);
 	await_vote(line, counter);
+	if (world_size > 1)
+		await_vote(between, counter);
 	for (long i = 0; i < cases; i += AT_ONCE)
 		ask_us(trials + i, cases - i < AT_ONCE ? cases - i : AT_ONCE);
 	if (counter("staged_calls") || !counter("device_collectives"))

@@ -53,6 +53,30 @@ int gpupipe_comm_key(MPI_Comm_delete_attr_function *delete)
 	return key;
 }
 
+bool gpupipe_comm_is_inter(MPI_Comm comm)
+{
+	int inter = 0;
+
+	return !REAL(Comm_test_inter)(comm, &inter) && inter;
+}
+
+/* A group hears only of the other's values, so its own take a second round. */
+int gpupipe_comm_max(MPI_Comm comm, int *value)
+{
+	int error = MPI_SUCCESS;
+
+	for (int rounds = 1 + gpupipe_comm_is_inter(comm); !error && rounds;
+	     rounds--) {
+		int heard = *value;
+
+		error = REAL(Allreduce)(value, &heard, 1, MPI_INT, MPI_MAX,
+					comm);
+		if (heard > *value)
+			*value = heard;
+	}
+	return error;
+}
+
 void gpupipe_once_in_life(atomic_uint *life, void (*make)(void))
 {
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

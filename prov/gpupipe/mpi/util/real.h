@@ -107,6 +107,11 @@ static inline bool gpupipe_comm_ok(MPI_Comm comm)
 	return GPUPIPE_HANDLE_OK(comm, MPI_COMM_NULL);
 }
 
+/* For a valid communicator. */
+bool gpupipe_comm_is_inter(MPI_Comm comm);
+/* Replaces a value by the largest of any rank, in either group. */
+int gpupipe_comm_max(MPI_Comm comm, int *value);
+
 static inline bool gpupipe_type_ok(MPI_Datatype type)
 {
 	return GPUPIPE_HANDLE_OK(type, MPI_DATATYPE_NULL);

@@ -12,18 +12,23 @@
 
 int gpupipe_team_open(struct gpupipe_colls *colls,
 		      const struct fi_gpupipe_member *members, size_t count,
-		      size_t rank, uint64_t id, struct gpupipe_team **opened)
+		      size_t first, size_t rank, uint64_t id,
+		      struct gpupipe_team **opened)
 {
 	struct gpupipe_team *team =
 		calloc(1, sizeof(*team) + count * sizeof(*team->addrs));
 
-	if (!team ||
-	    gpupipe_nodes_init(&team->nodes, members, (uint32_t) count)) {
-		free(team);
+	if (!team)
+		return -FI_ENOMEM;
+	team->refs = 1;
+	if (gpupipe_nodes_init(&team->nodes, members, (uint32_t) count) ||
+	    (first &&
+	     gpupipe_parts_init(&team->parts, members, (uint32_t) count,
+				(uint32_t) first, (uint32_t) rank))) {
+		gpupipe_team_put(team);
 		return -FI_ENOMEM;
 	}
 	team->colls = colls;
-	team->refs = 1;
 	team->rank = (uint32_t) rank;
 	team->id = gpupipe_hash(0, id);
 	for (size_t i = 0; i < count; i++)
@@ -37,6 +42,7 @@ void gpupipe_team_put(struct gpupipe_team *team)
 	if (--team->refs)
 		return;
 	gpupipe_nodes_cleanup(&team->nodes);
+	gpupipe_nodes_cleanup(&team->parts.own);
 	free(team);
 }
 
@@ -85,7 +91,7 @@ static bool may_fuse(const struct gpupipe_coll *coll,
 {
 	const struct gpupipe_nodes *nodes = coll->plan.nodes;
 
-	return nodes->count == 1 && nodes->ranks > 1 &&
+	return nodes->count == 1 && nodes->ranks > 1 && !coll->plan.parts &&
 	       kind != FI_GPUPIPE_BARRIER && kind != FI_GPUPIPE_NEIGHBORS &&
 	       gpupipe_kernel_does(coll->reduction);
 }
@@ -140,6 +146,8 @@ int gpupipe_coll_open(struct gpupipe_team *team,
 		.refs = 1,
 		.plan = {.nodes = &team->nodes, .rank = team->rank},
 	};
+	if (team->parts.other_ranks && gpupipe_kind_reduces(args->kind))
+		coll->plan.parts = &team->parts;
 	ret = args->kind == FI_GPUPIPE_BARRIER ? describe_barrier(coll)
 					       : describe(coll, args);
 	if (ret) {

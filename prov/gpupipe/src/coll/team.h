@@ -8,9 +8,11 @@
 
 #include "coll/base/state.h"
 
+/* If `first` is not 0, so many members are one part, and the rest another. */
 int gpupipe_team_open(struct gpupipe_colls *colls,
 		      const struct fi_gpupipe_member *members, size_t count,
-		      size_t rank, uint64_t id, struct gpupipe_team **opened);
+		      size_t first, size_t rank, uint64_t id,
+		      struct gpupipe_team **opened);
 void gpupipe_team_put(struct gpupipe_team *team);
 
 /* Checks the arguments, and logs what is wrong with them. Copies their lists.

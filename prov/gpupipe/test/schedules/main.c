@@ -22,7 +22,7 @@ static const struct gpupipe_algorithm *const algorithms[] = {
 	&gpupipe_whole_tree,	  &gpupipe_sliced_tree,	   &gpupipe_tree_each,
 	&gpupipe_direct,	  &gpupipe_pairwise_swap,  &gpupipe_neighbors,
 	&gpupipe_bruck_allgather, &gpupipe_bruck_alltoall, &gpupipe_scan_chain,
-	&gpupipe_scan_doubling,
+	&gpupipe_scan_doubling,	  &gpupipe_across,
 };
 static bool tried[FT_COUNT(algorithms)];
 
@@ -53,6 +53,11 @@ static struct costs limits(const struct problem *problem,
 					    : levels) +
 				   !!neighbours);
 		most.sends = 2 * ((radix - 1) * levels + neighbours);
+	} else if (algorithm == &gpupipe_across) {
+		most.rounds = (2 * (levels + 1)) + 1;
+		most.sends = problem->kind == FI_GPUPIPE_REDUCE_SCATTER
+				     ? problem->ranks
+				     : (3 * levels) + GPUPIPE_NODE_RANKS_MAX;
 	} else if (algorithm == &gpupipe_scan_chain) {
 		most.rounds = problem->ranks - 1;
 		most.sends = 1;
@@ -102,6 +107,19 @@ static bool has_many_blocks(enum fi_gpupipe_coll_kind kind)
 	       (kind != FI_GPUPIPE_BROADCAST && !gpupipe_kind_reduces(kind));
 }
 
+/* The root of a reduce must be alone in its part. */
+static void divide(struct problem *problem, uint64_t *random)
+{
+	problem->first_part = 1 + ft_random(random) % (problem->ranks - 1);
+	problem->in_place &= problem->kind == FI_GPUPIPE_ALLREDUCE;
+	if (problem->kind == FI_GPUPIPE_REDUCE_SCATTER)
+		problem->block /= problem->ranks;
+	if (problem->kind != FI_GPUPIPE_REDUCE)
+		return;
+	problem->root = ft_random(random) % 2 * (problem->ranks - 1);
+	problem->first_part = problem->root ? problem->root : 1;
+}
+
 static void check_random(uint64_t *random)
 {
 	struct problem problem = {.seed = ft_random(random)};
@@ -120,6 +138,11 @@ static void check_random(uint64_t *random)
 		problem.block /= 1 + problem.ranks / 4;
 	}
 	check(&problem);
+	if (problem.ranks > 1 && gpupipe_kind_reduces(problem.kind) &&
+	    problem.kind < FI_GPUPIPE_SCAN) {
+		divide(&problem, random);
+		check(&problem);
+	}
 }
 
 static void check_large(uint32_t squared, uint64_t *random)
@@ -127,12 +150,15 @@ static void check_large(uint32_t squared, uint64_t *random)
 	static const struct {
 		enum fi_gpupipe_coll_kind kind;
 		uint32_t block, per_node;
-		bool is_square, in_place;
+		bool is_square, in_place, divided;
 	} cases[] = {
 		{FI_GPUPIPE_ALLREDUCE, 8, 1},
 		{FI_GPUPIPE_ALLREDUCE, 8, 0},
 		{FI_GPUPIPE_ALLREDUCE, 4 << 20, 8},
 		{FI_GPUPIPE_ALLREDUCE, 4 << 20, 1},
+		{FI_GPUPIPE_ALLREDUCE, 1 << 20, 8, .divided = true},
+		{FI_GPUPIPE_REDUCE, 100, 0, .divided = true},
+		{FI_GPUPIPE_REDUCE_SCATTER, 1 << 16, 8, true, .divided = true},
 		{FI_GPUPIPE_REDUCE, 100, 4},
 		{FI_GPUPIPE_REDUCE, 1 << 20, 0},
 		{FI_GPUPIPE_BROADCAST, 100, 1},
@@ -164,6 +190,8 @@ static void check_large(uint32_t squared, uint64_t *random)
 		};
 
 		problem.root = ft_random(random) % problem.ranks;
+		if (cases[i].divided)
+			divide(&problem, random);
 		check(&problem);
 	}
 }

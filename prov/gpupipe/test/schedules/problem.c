@@ -16,6 +16,7 @@
 struct world {
 	const struct problem *problem;
 	struct gpupipe_nodes nodes;
+	struct gpupipe_parts parts[2];
 	struct rank *ranks;
 	void **lists;
 };
@@ -41,11 +42,44 @@ static uint32_t neighbor(const struct problem *problem, uint32_t rank,
 	       problem->ranks;
 }
 
+struct run_of_ranks {
+	uint32_t first, count;
+};
+
+/* A rank's own part, or the one whose operands it gets. Either may be all. */
+static struct run_of_ranks part_of(const struct problem *problem, uint32_t rank,
+				   bool own)
+{
+	uint32_t first = problem->first_part;
+
+	if (first && (rank < first) == own)
+		return (struct run_of_ranks){0, first};
+	return (struct run_of_ranks){first, problem->ranks - first};
+}
+
+/* Where the nth block of a part begins. Both parts' blocks add up the same. */
+static size_t scattered_from(const struct problem *problem, uint32_t rank,
+			     uint32_t nth)
+{
+	size_t each = problem->block * part_of(problem, rank, false).count;
+
+	if (!problem->varies || !nth ||
+	    nth == part_of(problem, rank, true).count)
+		return nth * each;
+	return (nth * each) + (chance(problem, nth, 6) % 3 * each / 2);
+}
+
 static size_t len_between(const struct problem *problem, uint64_t from,
 			  uint64_t to)
 {
 	uint64_t random = chance(problem, from, to);
 
+	if (problem->first_part && problem->kind == FI_GPUPIPE_REDUCE_SCATTER) {
+		uint32_t nth = to - part_of(problem, to, true).first;
+
+		return scattered_from(problem, to, nth + 1) -
+		       scattered_from(problem, to, nth);
+	}
 	if (is_a(problem, FI_GPUPIPE_GATHER, FI_GPUPIPE_ALLGATHER))
 		random = chance(problem, from, 0);
 	else if (problem->kind == FI_GPUPIPE_REDUCE_SCATTER)
@@ -61,7 +95,7 @@ static size_t blocks_in(const struct problem *problem, uint32_t rank,
 			bool sends)
 {
 	bool at_root = rank == problem->root;
-	size_t each = problem->ranks;
+	size_t each = part_of(problem, rank, true).count;
 
 	switch (problem->kind) {
 	case FI_GPUPIPE_BROADCAST:
@@ -77,7 +111,7 @@ static size_t blocks_in(const struct problem *problem, uint32_t rank,
 	case FI_GPUPIPE_NEIGHBORS:
 		return NEIGHBORS;
 	case FI_GPUPIPE_REDUCE:
-		return sends || at_root;
+		return sends ? !at_root || !problem->first_part : at_root;
 	case FI_GPUPIPE_REDUCE_SCATTER:
 		return sends ? each : 1;
 	case FI_GPUPIPE_EXSCAN:
@@ -96,7 +130,7 @@ static uint32_t peer_of(const struct problem *problem, uint32_t rank,
 	if (problem->kind == FI_GPUPIPE_BROADCAST ||
 	    problem->kind == (sends ? FI_GPUPIPE_GATHER : FI_GPUPIPE_SCATTER))
 		return problem->root;
-	return (uint32_t) index;
+	return part_of(problem, rank, true).first + (uint32_t) index;
 }
 
 /* Blocks that vary have gaps between them, unless they are to be reduced. */
@@ -115,6 +149,7 @@ static void lay_out(const struct problem *problem, uint32_t rank, bool sends,
 		blocks[i].iov_len =
 			sends ? len_between(problem, rank, peers[i])
 			      : len_between(problem, peers[i], rank);
+		buffer->len = blocks[i].iov_len;
 		at += blocks[i].iov_len +
 		      (problem->varies && !gpupipe_kind_reduces(problem->kind));
 	}
@@ -162,6 +197,8 @@ static const char *describe(struct world *world, uint32_t index)
 		put_in_place(problem, index, &args, blocks, blocks + most);
 	rank->plan =
 		(struct gpupipe_plan){.nodes = &world->nodes, .rank = index};
+	if (problem->first_part)
+		rank->plan.parts = &world->parts[index >= problem->first_part];
 	world->lists[index] =
 		array_of(gpupipe_plan_lists_size(&args, problem->ranks), 1);
 	fault = gpupipe_plan_describe(&rank->plan, &args, 1,
@@ -195,30 +232,43 @@ static struct value sent_value(const struct world *world, uint32_t from,
 		(uintptr_t) to.iov_base);
 }
 
-static struct value expected(const struct world *world, uint32_t rank,
-			     size_t index)
+static struct value expected_sum(const struct world *world, uint32_t rank,
+				 struct iovec to)
 {
 	const struct problem *problem = world->problem;
-	struct iovec to = block_of(world, rank, GPUPIPE_OUTPUT, index);
-	uint32_t from = peer_of(problem, rank, index, false),
-		 end = problem->ranks;
-	size_t sent = blocks_in(problem, from, true) > 1 ? rank : 0;
+	struct run_of_ranks from = part_of(problem, rank, false);
+	size_t own = rank - part_of(problem, rank, true).first;
+	uintptr_t at = INPUT_BASE;
 	struct value sum = {0};
 
-	if (!gpupipe_kind_reduces(problem->kind))
-		return sent_value(world, from,
-				  problem->kind == FI_GPUPIPE_NEIGHBORS ? index
-									: sent,
-				  to);
+	if (problem->kind == FI_GPUPIPE_REDUCE_SCATTER)
+		at = (uintptr_t) block_of(world, rank, GPUPIPE_INPUT, own)
+			     .iov_base;
 	if (is_a(problem, FI_GPUPIPE_SCAN, FI_GPUPIPE_EXSCAN))
-		end = rank + (problem->kind == FI_GPUPIPE_SCAN);
-	for (from = 0; from < end; from++) {
-		struct value value = sent_value(world, from, sent, to);
+		from.count = rank + (problem->kind == FI_GPUPIPE_SCAN);
+	for (uint32_t i = from.first; i < from.first + from.count; i++) {
+		struct value value = value_moved(input_of(problem, i), at,
+						 (uintptr_t) to.iov_base);
 
 		sum.base += value.base;
 		sum.slope += value.slope;
 	}
 	return sum;
+}
+
+static struct value expected(const struct world *world, uint32_t rank,
+			     size_t index)
+{
+	const struct problem *problem = world->problem;
+	struct iovec to = block_of(world, rank, GPUPIPE_OUTPUT, index);
+	uint32_t from = peer_of(problem, rank, index, false);
+	size_t sent = blocks_in(problem, from, true) > 1 ? rank : 0;
+
+	if (gpupipe_kind_reduces(problem->kind))
+		return expected_sum(world, rank, to);
+	return sent_value(world, from,
+			  problem->kind == FI_GPUPIPE_NEIGHBORS ? index : sent,
+			  to);
 }
 
 static bool holds(const struct memory *memory, struct iovec block,
@@ -291,7 +341,8 @@ static const char *check(const struct world *world, uint32_t index)
 	if (!fault && memory_defined(user) != memory_defined(&buffers))
 		fault = "a step writes outside the buffers";
 	if (!fault && problem->kind == FI_GPUPIPE_ALLREDUCE &&
-	    !same_order(user, &world->ranks[0].user,
+	    !same_order(user,
+			&world->ranks[part_of(problem, index, true).first].user,
 			block_of(world, index, GPUPIPE_OUTPUT, 0)))
 		fault = "two ranks add in different orders";
 	memory_free(&buffers);
@@ -311,6 +362,12 @@ static void place_ranks(struct world *world)
 					  : chance(problem, i, 5) % nodes;
 	if (gpupipe_nodes_init(&world->nodes, members, problem->ranks))
 		FT_DIE("out of memory");
+	for (uint32_t i = 0; problem->first_part && i < 2; i++) {
+		if (gpupipe_parts_init(&world->parts[i], members,
+				       problem->ranks, problem->first_part,
+				       i * problem->first_part))
+			FT_DIE("out of memory");
+	}
 	free(members);
 }
 
@@ -341,6 +398,8 @@ const char *problem_solve(const struct problem *problem,
 		free(world.lists[i]);
 	}
 	gpupipe_nodes_cleanup(&world.nodes);
+	for (size_t i = 0; i < FT_COUNT(world.parts); i++)
+		gpupipe_nodes_cleanup(&world.parts[i].own);
 	free(world.ranks);
 	free(world.lists);
 	return fault;

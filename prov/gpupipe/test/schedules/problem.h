@@ -10,6 +10,8 @@
 struct problem {
 	enum fi_gpupipe_coll_kind kind;
 	uint32_t ranks, root;
+	/* If not 0, a reduction is between so many ranks and the rest. */
+	uint32_t first_part;
 	/* Ranks on each node, or 0 for nodes of any sizes, in any order. */
 	uint32_t per_node;
 	/* Bytes in a block. If they vary, that is their mean. */

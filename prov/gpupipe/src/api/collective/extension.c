@@ -138,4 +138,5 @@ struct fi_gpupipe_ops_coll gpupipe_coll_ops = {
 	.start = start,
 	.enqueue = enqueue,
 	.free = free_coll,
+	.join_parts = gpupipe_group_join_parts,
 };

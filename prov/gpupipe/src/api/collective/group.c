@@ -123,9 +123,9 @@ static int check_members(const struct gpupipe_ep *ep,
 	return 0;
 }
 
-int gpupipe_group_join(struct fid_ep *fid,
-		       const struct fi_gpupipe_member *members, size_t count,
-		       size_t rank, uint64_t id, struct fid_mc **mc)
+static int join(struct fid_ep *fid, const struct fi_gpupipe_member *members,
+		size_t count, size_t first, size_t rank, uint64_t id,
+		struct fid_mc **mc)
 {
 	struct gpupipe_api_group *group = NULL;
 	struct gpupipe_ep *ep;
@@ -139,11 +139,28 @@ int gpupipe_group_join(struct fid_ep *fid,
 	if (!ret)
 		ret = new_group(fid, NULL, &group);
 	if (!ret)
-		ret = gpupipe_team_open(ep->colls, members, count, rank, id,
-					&group->team);
+		ret = gpupipe_team_open(ep->colls, members, count, first, rank,
+					id, &group->team);
 	ret = end_join(group, ret, mc);
 	gpupipe_api_unlock(ep->domain);
 	return ret;
+}
+
+int gpupipe_group_join(struct fid_ep *fid,
+		       const struct fi_gpupipe_member *members, size_t count,
+		       size_t rank, uint64_t id, struct fid_mc **mc)
+{
+	return join(fid, members, count, 0, rank, id, mc);
+}
+
+int gpupipe_group_join_parts(struct fid_ep *fid,
+			     const struct fi_gpupipe_member *members,
+			     size_t count, size_t first, size_t rank,
+			     uint64_t id, struct fid_mc **mc)
+{
+	if (!first || first >= count)
+		return GPUPIPE_FAIL(FI_EINVAL, "each part needs a member");
+	return join(fid, members, count, first, rank, id, mc);
 }
 
 static void joined(void *owner, void *context, int err)
@@ -160,7 +177,7 @@ static void joined(void *owner, void *context, int err)
 		joining->members[i].node = joining->nodes[i];
 	if (!err)
 		err = gpupipe_team_open(group->ep->colls, joining->members,
-					joining->count, joining->rank,
+					joining->count, 0, joining->rank,
 					joining->id, &group->team);
 	group->joining = NULL;
 	free(joining);
@@ -226,8 +243,8 @@ static int gather_nodes(struct gpupipe_api_group *group, void *context)
 	};
 	struct gpupipe_team *team;
 	int ret = gpupipe_team_open(group->ep->colls, joining->members,
-				    joining->count, joining->rank, ~joining->id,
-				    &team);
+				    joining->count, 0, joining->rank,
+				    ~joining->id, &team);
 
 	if (ret)
 		return ret;

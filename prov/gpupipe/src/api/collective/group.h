@@ -21,10 +21,14 @@ struct gpupipe_api_group {
 	bool closed;
 };
 
-/* The extension's join, and that of fi_cm(3). */
+/* The extension's joins, and that of fi_cm(3). */
 int gpupipe_group_join(struct fid_ep *fid,
 		       const struct fi_gpupipe_member *members, size_t count,
 		       size_t rank, uint64_t id, struct fid_mc **mc);
+int gpupipe_group_join_parts(struct fid_ep *fid,
+			     const struct fi_gpupipe_member *members,
+			     size_t count, size_t first, size_t rank,
+			     uint64_t id, struct fid_mc **mc);
 int gpupipe_group_join_set(struct fid_ep *fid, const void *addr, uint64_t flags,
 			   struct fid_mc **mc, void *context);
 

@@ -84,6 +84,8 @@ struct gpupipe_team {
 	uint64_t id;
 	uint64_t inits;
 	struct gpupipe_nodes nodes;
+	/* Zeroed unless the group has two parts. */
+	struct gpupipe_parts parts;
 	/* Known at rank 0: some GPU cannot map another's memory. */
 	bool unreachable;
 	/* Its group is closed, and another may take its id. */

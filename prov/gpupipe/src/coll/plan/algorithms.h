@@ -13,6 +13,16 @@ extern const struct gpupipe_algorithm gpupipe_sliced_tree;
 /* One tree for each block of an allgather or a reduce-scatter. */
 extern const struct gpupipe_algorithm gpupipe_tree_each;
 
+/* Adds the steps of one tree, for a plan that broadcasts or reduces. */
+void gpupipe_tree_build(const struct gpupipe_plan *plan,
+			struct gpupipe_schedule *schedule, uint32_t root,
+			struct gpupipe_part mine, struct gpupipe_ref result);
+/* The longest slice for which so many operands fit in a chunk's scratch. */
+size_t gpupipe_tree_slice_max(size_t operands);
+
+/* across.c: reductions from one part of a group to the other. */
+extern const struct gpupipe_algorithm gpupipe_across;
+
 /* direct.c: each block goes straight to where it is wanted. */
 extern const struct gpupipe_algorithm gpupipe_direct;
 extern const struct gpupipe_algorithm gpupipe_pairwise_swap;

@@ -56,6 +56,8 @@ static const struct gpupipe_algorithm *for_scan(const struct gpupipe_plan *plan)
 
 static const struct gpupipe_algorithm *choose(const struct gpupipe_plan *plan)
 {
+	if (plan->parts)
+		return &gpupipe_across;
 	switch (plan->kind) {
 	case FI_GPUPIPE_BROADCAST:
 		return plan->len > WHOLE_BROADCAST_MAX ? &gpupipe_sliced_tree

@@ -128,14 +128,37 @@ static const char *check_reduction(const struct gpupipe_plan *plan)
 {
 	const struct gpupipe_coll_side *input = &plan->sides[GPUPIPE_INPUT];
 	const struct gpupipe_coll_side *output = &plan->sides[GPUPIPE_OUTPUT];
-	size_t own = input->count > 1 ? plan->rank : 0;
+	size_t own = plan->rank - (plan->parts ? plan->parts->own_first : 0);
 
-	if (output->count && gpupipe_side_total(output) !=
-				     gpupipe_side_block(input, own).iov_len)
+	if (input->count && output->count &&
+	    gpupipe_side_total(output) !=
+		    gpupipe_side_block(input, input->count > 1 ? own : 0)
+			    .iov_len)
 		return "the result is not as long as its operands";
 	return is_contiguous(input)
 		       ? NULL
 		       : "the blocks to reduce do not lie end to end";
+}
+
+static const char *check_parts(const struct gpupipe_plan *plan)
+{
+	const struct gpupipe_parts *parts = plan->parts;
+	bool is_alone = plan->root == plan->rank
+				? parts->own.ranks == 1
+				: plan->root == parts->other_first &&
+					  parts->other_ranks == 1;
+	struct iovec input = gpupipe_side_block(&plan->sides[GPUPIPE_INPUT], 0);
+	struct iovec output =
+		gpupipe_side_block(&plan->sides[GPUPIPE_OUTPUT], 0);
+
+	if (plan->kind >= FI_GPUPIPE_SCAN)
+		return "a group of two parts has no scans";
+	if (plan->kind == FI_GPUPIPE_REDUCE && !is_alone)
+		return "the root is not alone in its part";
+	if (plan->kind == FI_GPUPIPE_REDUCE_SCATTER && output.iov_len &&
+	    output.iov_base == input.iov_base)
+		return "a reduce-scatter between two parts is never in place";
+	return NULL;
 }
 
 /* Whether a block for another rank is where that rank's answer goes. */
@@ -165,7 +188,7 @@ static void measure(struct gpupipe_plan *plan)
 		plan->kind == FI_GPUPIPE_ALLTOALL && swaps_blocks(plan);
 	plan->len = 0;
 	if (gpupipe_kind_reduces(plan->kind))
-		plan->len = input;
+		plan->len = gpupipe_max(input, output);
 	else if (plan->kind == FI_GPUPIPE_BROADCAST)
 		plan->len = input + output;
 	else if (plan->kind == FI_GPUPIPE_ALLGATHER ||
@@ -181,7 +204,7 @@ const char *gpupipe_plan_describe(struct gpupipe_plan *plan,
 							  &args->recv};
 	uint32_t ranks = plan->nodes->ranks;
 	const char *why = NULL;
-	const uint8_t *shape;
+	uint8_t shape[2];
 	char *next = lists;
 
 	if (args->kind <= FI_GPUPIPE_BARRIER || args->kind > FI_GPUPIPE_EXSCAN)
@@ -190,8 +213,15 @@ const char *gpupipe_plan_describe(struct gpupipe_plan *plan,
 		return "the root is not a member";
 	plan->kind = args->kind;
 	plan->root = shapes[args->kind].rooted ? (uint32_t) args->root : 0;
-	shape = plan->rank == plan->root ? shapes[args->kind].at_root
-					 : shapes[args->kind].elsewhere;
+	memcpy(shape,
+	       plan->rank == plan->root ? shapes[args->kind].at_root
+					: shapes[args->kind].elsewhere,
+	       sizeof(shape));
+	if (plan->parts) {
+		ranks = plan->parts->own.ranks;
+		if (plan->kind == FI_GPUPIPE_REDUCE && plan->rank == plan->root)
+			shape[GPUPIPE_INPUT] = NONE;
+	}
 	for (int i = GPUPIPE_INPUT; !why && i <= GPUPIPE_OUTPUT; i++) {
 		why = describe_side(&plan->sides[i], shape[i], buffers[i],
 				    ranks, &next);
@@ -199,6 +229,8 @@ const char *gpupipe_plan_describe(struct gpupipe_plan *plan,
 	}
 	if (!why && gpupipe_kind_reduces(plan->kind))
 		why = check_reduction(plan);
+	if (!why && plan->parts)
+		why = check_parts(plan);
 	if (why)
 		return why;
 	measure(plan);

@@ -12,8 +12,9 @@ size_t gpupipe_plan_lists_size(const struct fi_gpupipe_coll_args *args,
 			       uint32_t ranks);
 
 /*
- * For any kind but a barrier. The plan's nodes and rank are set, and unit is
- * the size of an element. Returns NULL, or what is wrong with the arguments.
+ * For any kind but a barrier. The plan's nodes, parts and rank are set, and
+ * unit is the size of an element. Returns NULL, or what is wrong with the
+ * arguments.
  */
 const char *gpupipe_plan_describe(struct gpupipe_plan *plan,
 				  const struct fi_gpupipe_coll_args *args,

@@ -92,6 +92,19 @@ void gpupipe_nodes_cleanup(struct gpupipe_nodes *nodes)
 	free(nodes->order);
 }
 
+int gpupipe_parts_init(struct gpupipe_parts *parts,
+		       const struct fi_gpupipe_member *members, uint32_t count,
+		       uint32_t first, uint32_t rank)
+{
+	bool in_first = rank < first;
+
+	parts->own_first = in_first ? 0 : first;
+	parts->other_first = in_first ? first : 0;
+	parts->other_ranks = in_first ? count - first : first;
+	return gpupipe_nodes_init(&parts->own, members + parts->own_first,
+				  count - parts->other_ranks);
+}
+
 uint32_t gpupipe_node_at(const struct gpupipe_nodes *nodes, uint32_t place)
 {
 	uint32_t low = 0, high = nodes->count;

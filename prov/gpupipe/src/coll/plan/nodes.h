@@ -24,9 +24,23 @@ struct gpupipe_nodes {
 	uint32_t *starts;
 };
 
+/* A group of two parts, as one member sees it. Each is a run of ranks. */
+struct gpupipe_parts {
+	/* This counts ranks from own_first. */
+	struct gpupipe_nodes own;
+	uint32_t own_first;
+	uint32_t other_first;
+	uint32_t other_ranks;
+};
+
 int gpupipe_nodes_init(struct gpupipe_nodes *nodes,
 		       const struct fi_gpupipe_member *members, uint32_t count);
 void gpupipe_nodes_cleanup(struct gpupipe_nodes *nodes);
+
+/* The first part has `first` members. Clean up with parts->own. */
+int gpupipe_parts_init(struct gpupipe_parts *parts,
+		       const struct fi_gpupipe_member *members, uint32_t count,
+		       uint32_t first, uint32_t rank);
 
 /* The node that holds a place in the order. */
 uint32_t gpupipe_node_at(const struct gpupipe_nodes *nodes, uint32_t place);

@@ -47,6 +47,8 @@ struct gpupipe_algorithm {
 struct gpupipe_plan {
 	enum fi_gpupipe_coll_kind kind;
 	const struct gpupipe_nodes *nodes;
+	/* Of a reduction in a group of two parts. Otherwise NULL. */
+	const struct gpupipe_parts *parts;
 	uint32_t rank;
 	uint32_t root;
 	struct gpupipe_coll_side sides[2];

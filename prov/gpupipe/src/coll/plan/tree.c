@@ -325,9 +325,9 @@ static void build_level(const struct tree *tree, struct level *level)
 }
 
 /* root is a rank, or EVERYONE. */
-static void build_tree(const struct gpupipe_plan *plan,
-		       struct gpupipe_schedule *schedule, uint32_t root,
-		       struct gpupipe_part mine, struct gpupipe_ref result)
+void gpupipe_tree_build(const struct gpupipe_plan *plan,
+			struct gpupipe_schedule *schedule, uint32_t root,
+			struct gpupipe_part mine, struct gpupipe_ref result)
 {
 	const struct gpupipe_nodes *nodes = plan->nodes;
 	struct tree tree = {
@@ -362,7 +362,7 @@ static void reduce_and_keep(const struct gpupipe_plan *plan,
 		gpupipe_plan_part(plan, GPUPIPE_INPUT, plan->rank, 0, SIZE_MAX);
 
 	input.len = plan->len;
-	build_tree(plan, schedule, EVERYONE, input, all);
+	gpupipe_tree_build(plan, schedule, EVERYONE, input, all);
 	gpupipe_schedule_end_round(schedule);
 	gpupipe_schedule_copy(
 		schedule, gpupipe_plan_part(plan, GPUPIPE_OUTPUT, 0, 0, 0).ref,
@@ -382,21 +382,26 @@ static void build_one(const struct gpupipe_plan *plan, size_t chunk,
 		reduce_and_keep(plan, schedule);
 	} else if (plan->kind == FI_GPUPIPE_BROADCAST) {
 		input = plan->rank == plan->root ? input : output;
-		build_tree(plan, schedule, plan->root, input, input.ref);
+		gpupipe_tree_build(plan, schedule, plan->root, input,
+				   input.ref);
 	} else {
-		build_tree(plan, schedule,
-			   plan->kind == FI_GPUPIPE_REDUCE ? plan->root
-							   : EVERYONE,
-			   input, output.ref);
+		gpupipe_tree_build(plan, schedule,
+				   plan->kind == FI_GPUPIPE_REDUCE ? plan->root
+								   : EVERYONE,
+				   input, output.ref);
 	}
+}
+
+size_t gpupipe_tree_slice_max(size_t operands)
+{
+	return gpupipe_min(OPERANDS_SCRATCH / (operands + 1) & -SLICE_MIN,
+			   SLICE_MAX);
 }
 
 static size_t slice_max(const struct gpupipe_nodes *nodes, uint32_t radix)
 {
-	size_t operands =
-		gpupipe_max(nodes->most, gpupipe_min(radix, nodes->count)) + 1;
-
-	return gpupipe_min(OPERANDS_SCRATCH / operands & -SLICE_MIN, SLICE_MAX);
+	return gpupipe_tree_slice_max(
+		gpupipe_max(nodes->most, gpupipe_min(radix, nodes->count)));
 }
 
 static void cut_whole(struct gpupipe_plan *plan)
@@ -481,14 +486,14 @@ static void build_each(const struct gpupipe_plan *plan, size_t chunk,
 	if (chunk >= trees) {
 		move_result(plan, (chunk - trees) * OPERANDS_SCRATCH, schedule);
 	} else if (reduces) {
-		build_tree(plan, schedule, root, input,
-			   moves_result(plan) ? input.ref : output.ref);
+		gpupipe_tree_build(plan, schedule, root, input,
+				   moves_result(plan) ? input.ref : output.ref);
 	} else if (root == plan->rank) {
 		gpupipe_schedule_copy(schedule, output.ref, input.ref,
 				      input.len);
-		build_tree(plan, schedule, root, input, input.ref);
+		gpupipe_tree_build(plan, schedule, root, input, input.ref);
 	} else {
-		build_tree(plan, schedule, root, output, output.ref);
+		gpupipe_tree_build(plan, schedule, root, output, output.ref);
 	}
 }
 
