@@ -97,7 +97,7 @@ TEST(bursts, an_inject_in_one_is_refused_once_only)
 	expect_in_order(blank(FT_DEVICE, LEN));
 }
 
-/* As Open MPI does for MPI_Isend. A poll by the thread would end the batch. */
+/* As Open MPI does for MPI_Isend. */
 static void inject_or_send(enum ft_mem kind)
 {
 	struct ft_buf *out = filled(kind, LEN + COUNT, 1);

@@ -394,10 +394,12 @@ TEST(layouts, one_without_gaps_takes_every_path)
 
 TEST(layouts, the_faces_of_an_exchange_share_a_launch)
 {
-	struct node *me = with_ops(open_ipc_ranks());
 	struct spread faces[FACES];
 	struct op *posted[FACES];
+	struct node *me;
 
+	no_progress_thread();
+	me = with_ops(open_ipc_ranks());
 	for (int i = 0; i < FACES; i++) {
 		faces[i] = comb(FT_DEVICE, me == alice ? 256 : 128,
 				me == alice ? 4 : 8, 0);

@@ -97,7 +97,6 @@ TEST(loans, small_ones_resume_after_a_sink_could_not_map)
 	struct op *ops[COUNT] = {0};
 	uint64_t before;
 
-	/* It could end each send before the next, so that no batch forms. */
 	no_progress_thread();
 	map_once();
 	EXPECT_DONE(me == alice ? post_tsend(me, bob, slice(0, STRIDE), TAG)

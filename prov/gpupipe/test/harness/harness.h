@@ -53,7 +53,11 @@ void extend_time_limit(void);
 /* Lets nodes that are opened later find out that they share this host. */
 void allow_same_node(void);
 
-/* For a test in which a node must stand still while it is not polled. */
+/*
+ * For a test in which a node must stand still while it is not polled, or that
+ * counts batches or kernels. On a busy machine the thread may poll between any
+ * two calls: that ends a batch, and it copies without loading the kernel.
+ */
 void no_progress_thread(void);
 
 /* Gives this thread, and the ranks that it forks, a /dev/shm of their own. */
