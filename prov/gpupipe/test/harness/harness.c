@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
+#include <net/if.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/socket.h>
 
 #include "harness.h"
 
@@ -13,10 +16,38 @@ void extend_time_limit(void)
 	alarm((unsigned) (TEST_TIMEOUTS * (ft_deadline() - ft_now())));
 }
 
+/* A real driver may need sockets that lie outside. */
+static bool needs_only_loopback(void)
+{
+	const char *provider = ft_provider();
+
+	return (strstr(provider, "tcp") || strstr(provider, "shm") ||
+		strstr(provider, "strict")) &&
+	       !getenv("FT_DOMAIN") && !getenv("FT_RAILS") &&
+	       access("/dev/nvidiactl", F_OK);
+}
+
+/*
+ * Tests run side by side. One that calls a dead peer, or restarts at its old
+ * address, would now and then find that port given to another.
+ */
+static void use_own_loopback(void)
+{
+	struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+	int fd;
+
+	if (!needs_only_loopback() || unshare(CLONE_NEWNET))
+		return;
+	fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	CHECK_OK(ioctl(fd, SIOCSIFFLAGS, &loopback));
+	close(fd);
+}
+
 void harness_begin(void)
 {
 	check_begin();
 	extend_time_limit();
+	use_own_loopback();
 	unsetenv("FI_PROVIDER");
 	ft_setting("RAILS", "1");
 }
