@@ -39,8 +39,10 @@ static uint64_t kernels_after_bursts(struct node *me)
 
 TEST(bursts, a_kernel_copies_them_within_a_host)
 {
-	struct node *me = open_ipc_ranks();
+	struct node *me;
 
+	no_progress_thread();
+	me = open_ipc_ranks();
 	CHECK_GE(kernels_after_bursts(me), me == bob);
 }
 
@@ -48,6 +50,7 @@ TEST(bursts, a_kernel_copies_them_between_hosts)
 {
 	struct node *me;
 
+	no_progress_thread();
 	fork_ranks(2);
 	me = open_ranks(NULL);
 	/* Senders that share their GPU launch none. */
@@ -85,6 +88,7 @@ TEST(bursts, an_inject_in_one_is_refused_once_only)
 {
 	struct ft_buf *out = filled(FT_DEVICE, LEN + COUNT, 1);
 
+	no_progress_thread();
 	open_pair(NULL);
 	introduce(alice, bob);
 	for (int i = 0; i < COUNT; i++) {

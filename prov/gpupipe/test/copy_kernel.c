@@ -174,6 +174,7 @@ TEST(copy_kernel, a_burst_reaches_a_full_gpu_from_another)
 	uint64_t before;
 
 	need_simulator();
+	no_progress_thread();
 	me = open_ipc_ranks();
 	ft_cuda_use(ranks.rank);
 	buf = filled(FT_DEVICE, COUNT * LEN, me == alice);

@@ -213,6 +213,7 @@ TEST(loans, a_lone_one_takes_the_kernel_on_a_shared_gpu)
 	struct op *ops[COUNT] = {0};
 	uint64_t before;
 
+	no_progress_thread();
 	map_once();
 	for (int round = 0; round < 8; round++) {
 		for (int i = 0; i < 8; i++)
