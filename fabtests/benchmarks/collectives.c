@@ -26,8 +26,9 @@
 #include "collectives.h"
 #include "nccl_collectives.h"
 
-#define SAMPLES_MAX 101
-#define SAMPLES_MIN 5
+/* The variants take turns, so that a slow spell of the machine meets all. */
+#define TURNS 5
+#define TURN_SAMPLES_MAX 21
 #define SIZES_MAX 32
 /* Values repeat after so many elements. */
 #define PERIOD 1021
@@ -55,6 +56,11 @@ struct trial {
 	size_t width;
 	/* Of the send and the receive buffer. */
 	size_t len[2];
+};
+
+struct samples {
+	double times[TURNS * TURN_SAMPLES_MAX];
+	size_t count;
 };
 
 static int rank, ranks;
@@ -254,30 +260,37 @@ static void describe(struct trial *t, size_t bytes)
 	coll_prepare(call);
 }
 
-static void measure(enum coll_kind kind, const struct variant *variant,
-		    size_t bytes)
+static void report(enum coll_kind kind, const struct variant *variant,
+		   size_t bytes, double seconds, const char *remark)
+{
+	if (!rank)
+		printf("%s %s %zu %.1f%s\n", coll_name(kind), variant->name,
+		       bytes, 1e6 * seconds, remark);
+}
+
+/* Another variant's data could make for slow arithmetic, so it starts anew. */
+static void take_turn(enum coll_kind kind, const struct variant *variant,
+		      size_t bytes, struct samples *samples)
 {
 	struct trial t = {.variant = variant, .call.kind = kind};
-	double samples[SAMPLES_MAX], total = 0;
-	size_t taken = 0;
+	size_t end = samples->count + TURN_SAMPLES_MAX;
+	double total = 0;
 	int right;
 
 	describe(&t, bytes);
 	fill(&t);
 	time_once(&t);
-	right = is_right(&t);
+	right = samples->count || is_right(&t);
 	MPI_Allreduce(MPI_IN_PLACE, &right, 1, MPI_INT, MPI_LAND,
 		      MPI_COMM_WORLD);
-	while (taken < SAMPLES_MIN ||
-	       (taken < SAMPLES_MAX && total < seconds_each))
-		total += samples[taken++] = time_once(&t);
-	coll_release(&t.call);
-	if (!rank)
-		printf("%s %s %zu %.1f%s\n", coll_name(kind), variant->name,
-		       bytes, 1e6 * bench_summarise(samples, taken).median,
-		       right ? "" : " WRONG");
-	if (!right)
+	if (!right) {
+		report(kind, variant, bytes, 0, " WRONG");
 		MPI_Abort(MPI_COMM_WORLD, 1);
+	}
+	do
+		total += samples->times[samples->count++] = time_once(&t);
+	while (samples->count < end && total < seconds_each / TURNS);
+	coll_release(&t.call);
 }
 
 static bool applies(const struct variant *variant, enum coll_kind kind)
@@ -318,12 +331,22 @@ static void sweep(enum coll_kind kind, const char *wanted, size_t bytes)
 		{"by-hand", .way = BY_HAND},
 		{"nccl", .way = BY_NCCL},
 	};
+	struct samples samples[FT_COUNT(variants)] = {0};
 
-	for (const struct variant *v = variants;
-	     v < variants + FT_COUNT(variants); v++) {
+	for (size_t i = 0; i < TURNS * FT_COUNT(variants); i++) {
+		const struct variant *v = &variants[i % FT_COUNT(variants)];
+
 		if (applies(v, kind) &&
 		    (wanted ? lists(wanted, v->name) : v->way == BY_MPI))
-			measure(kind, v, bytes);
+			take_turn(kind, v, bytes, &samples[v - variants]);
+	}
+	for (size_t i = 0; i < FT_COUNT(variants); i++) {
+		if (samples[i].count)
+			report(kind, &variants[i], bytes,
+			       bench_summarise(samples[i].times,
+					       samples[i].count)
+				       .median,
+			       "");
 	}
 }
 
