@@ -163,6 +163,12 @@ static unsigned int rails_now(const struct gpupipe_rndv *rndv)
 	return sockets | rndv->rails;
 }
 
+static bool next_is_early(const struct gpupipe_rndv *rndv)
+{
+	return rndv->issued <
+	       (size_t) rndv->rts.early_len * rndv->rts.early_count;
+}
+
 static size_t next_len(const struct gpupipe_rndv *rndv)
 {
 	const struct gpupipe_endpoint *endpoint = rndv->peer->endpoint;
@@ -175,8 +181,7 @@ static size_t next_len(const struct gpupipe_rndv *rndv)
 
 	if (pushed)
 		max = gpupipe_min(max, limit);
-	if (pushed &&
-	    rndv->issued < (size_t) rndv->rts.early_len * rndv->rts.early_count)
+	if (pushed && next_is_early(rndv))
 		return gpupipe_min(gpupipe_min(rndv->rts.early_len, limit),
 				   left);
 	if (rndv->request->path != GPUPIPE_PATH_DIRECT &&
@@ -223,7 +228,7 @@ void gpupipe_fetch_issue(struct gpupipe_rndv *rndv, gpupipe_fetch_fn *start)
 	int ret = 0;
 
 	/* The sender has staged these already. */
-	if (rndv->issued < (size_t) rndv->rts.early_len * rndv->rts.early_count)
+	if (next_is_early(rndv))
 		window = gpupipe_max(window, gpupipe_min(rndv->rts.early_count,
 							 GPUPIPE_SOCKET_RAILS));
 	while (!ret && rndv->issued < rndv->len && rndv->chunk_count < window &&

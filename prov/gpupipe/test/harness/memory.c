@@ -87,7 +87,11 @@ const struct simgpu_control *simulator(void)
 const struct simgpu_control *need_simulator(void)
 {
 	const struct simgpu_control *sim = simgpu_open();
+	static bool asked;
 
+	/* On a real GPU, Criterion would hang at a forked rank's skip. */
+	CHECK(asked || !ranks.size);
+	asked = true;
 	if (!sim)
 		cr_skip_test("this needs the simulated GPU");
 	return sim;

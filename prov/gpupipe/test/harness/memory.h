@@ -24,7 +24,10 @@ struct ft_buf *filled(enum ft_mem kind, size_t len, uint64_t seed);
 void release(struct ft_buf *buf);
 void free_buffers(void);
 
-/* Skips the test unless the GPU is simulated. Does not initialise CUDA. */
+/*
+ * Skips the test unless the GPU is simulated. Does not initialise CUDA. The
+ * first call comes before any rank is forked.
+ */
 const struct simgpu_control *need_simulator(void);
 
 /* The simulator's controls if this process has loaded it, else NULL. */
