@@ -110,17 +110,20 @@ bool gpupipe_arguments_valid(const struct gpupipe_call *call)
 	       buffer_is_valid(call, GPUPIPE_RECV);
 }
 
-static bool find_reduction(MPI_Datatype type, MPI_Op op,
-			   struct fi_gpupipe_coll_args *args)
+/*
+ * Between groups, a rank with no part in a reduce need not know its type or
+ * operation, and so may go another way than the rest. That does no harm to a
+ * blocking call, but the MPI numbers the others.
+ */
+static bool may_go_apart(const struct gpupipe_call *call)
 {
-	return gpupipe_reduction_find(type, op, &args->datatype, &args->op);
+	return call->group.inter && kind_of(call) == FI_GPUPIPE_REDUCE &&
+	       call->entry->timing != GPUPIPE_BLOCKING;
 }
 
-/* A rank with no part in a reduction may not know its type. */
 bool gpupipe_arguments_fit(const struct gpupipe_call *call,
 			   struct gpupipe_arguments *arguments)
 {
-	const struct gpupipe_operand *recv = &call->operand[GPUPIPE_RECV];
 	struct fi_gpupipe_coll_args *args = &arguments->args;
 
 	*arguments = (struct gpupipe_arguments){
@@ -129,13 +132,10 @@ bool gpupipe_arguments_fit(const struct gpupipe_call *call,
 		args->root = call->root == MPI_ROOT
 				     ? call->group.peers[GPUPIPE_SEND]
 				     : call->group.size;
-	if (!reduces(call))
-		return true;
-	if (call->root == MPI_PROC_NULL &&
-	    (!recv->count || !gpupipe_type_ok(recv->type)))
-		return find_reduction(MPI_INT, call->op, args) ||
-		       find_reduction(MPI_2INT, call->op, args);
-	return find_reduction(recv->type, call->op, args);
+	return !reduces(call) ||
+	       (!may_go_apart(call) &&
+		gpupipe_reduction_find(call->operand[GPUPIPE_RECV].type,
+				       call->op, &args->datatype, &args->op));
 }
 
 /* Nothing passes to or from MPI_PROC_NULL. */

@@ -60,7 +60,7 @@ static struct fid_mc *find_group(struct collective *collective,
 {
 	struct gpupipe_mpi_team *team = collective->team;
 
-	if (gpupipe_call_is_rooted_inter(call))
+	if (team->inter && gpupipe_call_has_root(call))
 		return gpupipe_team_rooted_group(team, call->root);
 	if (team->inter)
 		collective->arguments.first_peer = team->roster->remote.first;
@@ -248,9 +248,6 @@ static bool run(struct gpupipe_call *call, struct gpupipe_mpi_team *team,
 	struct collective draft;
 	int ret;
 
-	if (gpupipe_call_is_rooted_inter(call))
-		gpupipe_rooted_count(gpupipe_team_rooted(team, call->root),
-				     call->root);
 	if (!gpupipe_arguments_fit(call, &draft.arguments)) {
 		if (!gpupipe_pieces_suit(call))
 			return false;
@@ -273,6 +270,10 @@ bool gpupipe_collective_try(struct gpupipe_call *call,
 	bool voting = team && team->state == GPUPIPE_TEAM_VOTING;
 	uint64_t weight = voting ? weight_of(call, team) : 0;
 
+	/* Its ranks cannot tell whether the others refuse it, so none counts
+	 * it. */
+	if (voting && team->inter && gpupipe_call_has_root(call))
+		return false;
 	if (voting && !gpupipe_gpu_in_use() &&
 	    !gpupipe_team_is_due(team, weight, call->entry->timing)) {
 		*error = pass_on(call, team, weight);

@@ -39,7 +39,7 @@ bool gpupipe_pieces_suit(const struct gpupipe_call *call)
 	const struct gpupipe_operand *recv = &call->operand[GPUPIPE_RECV];
 
 	/* Some ranks are then not told the length. */
-	if (gpupipe_call_is_rooted_inter(call))
+	if (call->group.inter && gpupipe_call_has_root(call))
 		return false;
 	return call->entry->timing == GPUPIPE_BLOCKING &&
 	       call->entry->form->one_type &&

@@ -7,45 +7,74 @@
 #include "mpi/util/fault.h"
 #include "util/index.h"
 
+/* Groups for all roots would take memory by the square of the ranks. */
+#define ROOTS_KEPT 8
+
+static void close_group(struct gpupipe_root *root)
+{
+	if (root && root->group) {
+		fi_close(&root->group->fid);
+		root->group = NULL;
+	}
+}
+
 void gpupipe_rooted_close(struct gpupipe_rooted *rooted)
 {
-	if (rooted->group)
-		fi_close(&rooted->group->fid);
-	rooted->group = NULL;
+	for (int i = 0; i < rooted->count; i++)
+		close_group(&rooted->roots[i]);
+	free(rooted->roots);
+	*rooted = (struct gpupipe_rooted){0};
 }
 
-void gpupipe_rooted_count(struct gpupipe_rooted *rooted, int root)
-{
-	if (root != rooted->root) {
-		gpupipe_rooted_close(rooted);
-		rooted->root = root;
-		rooted->since = rooted->calls;
-	}
-	rooted->calls++;
-}
-
-int gpupipe_rooted_join(struct gpupipe_rooted *rooted,
-			const struct gpupipe_roster *roster, uint64_t id)
+/* The root comes last, and is a part of its own. */
+static int join(const struct gpupipe_roster *roster, int root, uint64_t id,
+		struct fid_mc **group)
 {
 	const struct gpupipe_mpi_endpoint *own = gpupipe_endpoint_get();
-	bool is_root = rooted->root == MPI_ROOT;
-	int root = is_root ? roster->rank : roster->remote.first + rooted->root;
+	bool is_root = root == roster->rank;
 	struct gpupipe_roster_part others =
 		is_root ? roster->remote : roster->local;
-	struct fi_gpupipe_member *members;
+	struct fi_gpupipe_member *members =
+		malloc((others.count + 1) * sizeof(*members));
 	int ret;
 
-	members = malloc((others.count + 1) * sizeof(*members));
 	if (!members)
-		return gpupipe_fault_no_memory();
+		return -FI_ENOMEM;
 	memcpy(members, roster->members + others.first,
 	       others.count * sizeof(*members));
 	members[others.count] = roster->members[root];
 	ret = own->coll->join_parts(
 		own->ep, members, others.count + 1, others.count,
-		is_root ? others.count : roster->rank - others.first,
-		gpupipe_hash(gpupipe_hash(~id, rooted->since), root),
-		&rooted->group);
+		is_root ? others.count : roster->rank - others.first, id,
+		group);
 	free(members);
-	return gpupipe_endpoint_check(ret);
+	return ret;
+}
+
+struct fid_mc *gpupipe_rooted_group(struct gpupipe_rooted *rooted,
+				    const struct gpupipe_roster *roster,
+				    uint64_t id, int root)
+{
+	int first =
+		root == MPI_ROOT ? roster->local.first : roster->remote.first;
+	int member = root == MPI_ROOT ? roster->rank : first + root;
+	struct gpupipe_root *entry;
+
+	if (!rooted->roots &&
+	    !(rooted->roots = calloc(roster->size, sizeof(*rooted->roots)))) {
+		gpupipe_endpoint_check(FI_ENOMEM);
+		return NULL;
+	}
+	rooted->count = roster->size;
+	entry = &rooted->roots[member];
+	if (member - first >= ROOTS_KEPT) {
+		close_group(rooted->passing);
+		rooted->passing = entry;
+	}
+	if (!entry->group)
+		gpupipe_endpoint_check(join(
+			roster, member,
+			gpupipe_hash(gpupipe_hash(~id, entry->joins++), member),
+			&entry->group));
+	return entry->group;
 }

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
 /*
- * A call with a root on an intercommunicator. The other ranks of the root's
- * group are not told its rank or the length, so it runs on a group without
- * them: the other group's ranks, and then the root. That is kept for as long as
- * the root stays the same.
+ * Calls with a root on an intercommunicator. The other ranks of the root's
+ * group are not told its rank, the length, or whether the call is valid. So
+ * nothing depends on them: each root has a group of the other group's ranks and
+ * itself.
  */
 
 #ifndef GPUPIPE_MPI_COLL_ROOTED_H
@@ -12,21 +12,25 @@
 
 #include "mpi/endpoint/roster.h"
 
-/* For the calls whose root is in one of the two groups. Starts zeroed. */
+/* Starts zeroed. */
 struct gpupipe_rooted {
-	/* How many there have been, and the first with the latest root. */
-	uint64_t calls, since;
-	/* As the call gave it. */
-	int root;
-	struct fid_mc *group;
+	/* By the root's place in the roster. */
+	struct gpupipe_root {
+		struct fid_mc *group;
+		uint64_t joins;
+	} * roots;
+	int count;
+	/* The latest whose group serves only one call. */
+	struct gpupipe_root *passing;
 };
 
-/* Every rank counts each call, even one that is left to the MPI. */
-void gpupipe_rooted_count(struct gpupipe_rooted *rooted, int root);
-
-/* Makes the latest call's group. id is the communicator's. */
-int gpupipe_rooted_join(struct gpupipe_rooted *rooted,
-			const struct gpupipe_roster *roster, uint64_t id);
+/*
+ * The group for the next call, whose root is MPI_ROOT or a rank. id is the
+ * communicator's. NULL after a fault.
+ */
+struct fid_mc *gpupipe_rooted_group(struct gpupipe_rooted *rooted,
+				    const struct gpupipe_roster *roster,
+				    uint64_t id, int root);
 
 void gpupipe_rooted_close(struct gpupipe_rooted *rooted);
 

@@ -52,8 +52,7 @@ static void close_groups(struct gpupipe_mpi_team *team)
 	if (team->group)
 		fi_close(&team->group->fid);
 	team->group = NULL;
-	for (size_t i = 0; i < GPUPIPE_COUNT(team->rooted); i++)
-		gpupipe_rooted_close(&team->rooted[i]);
+	gpupipe_rooted_close(&team->rooted);
 	gpupipe_list_remove(&team->link);
 }
 
@@ -223,11 +222,35 @@ struct gpupipe_mpi_team *gpupipe_team_meet(MPI_Comm comm)
 	return team;
 }
 
+/* All ranks get the same answer, and without a message. */
+static bool is_within_job(MPI_Comm inter)
+{
+	int initialized = 0, finalized = 0, foreign = 0;
+	MPI_Group groups[2], world, rest;
+
+	REAL(Initialized)(&initialized);
+	REAL(Finalized)(&finalized);
+	if (!initialized || finalized)
+		return false;
+	REAL(Comm_group)(MPI_COMM_WORLD, &world);
+	REAL(Comm_group)(inter, &groups[0]);
+	REAL(Comm_remote_group)(inter, &groups[1]);
+	for (size_t i = 0; i < GPUPIPE_COUNT(groups); i++) {
+		REAL(Group_difference)(groups[i], world, &rest);
+		foreign |= rest != MPI_GROUP_EMPTY;
+		if (rest != MPI_GROUP_EMPTY)
+			REAL(Group_free)(&rest);
+		REAL(Group_free)(&groups[i]);
+	}
+	REAL(Group_free)(&world);
+	return !foreign;
+}
+
 void gpupipe_team_found(MPI_Comm comm)
 {
 	struct gpupipe_mpi_team *team = gpupipe_team_of(comm);
 
-	if (team && team->inter)
+	if (team && team->inter && is_within_job(comm))
 		team->state = GPUPIPE_TEAM_VOTING;
 	gpupipe_team_meet(comm);
 }
@@ -269,12 +292,10 @@ struct fid_mc *gpupipe_team_group(struct gpupipe_mpi_team *team)
 struct fid_mc *gpupipe_team_rooted_group(struct gpupipe_mpi_team *team,
 					 int root)
 {
-	struct gpupipe_rooted *rooted = gpupipe_team_rooted(team, root);
-
-	if (!rooted->group &&
-	    !gpupipe_rooted_join(rooted, team->roster, team->id))
+	if (!team->rooted.roots)
 		enlist(team);
-	return rooted->group;
+	return gpupipe_rooted_group(&team->rooted, team->roster, team->id,
+				    root);
 }
 
 void gpupipe_teams_close(void)

@@ -39,9 +39,7 @@ struct gpupipe_mpi_team {
 	uint64_t id, duplicates;
 	/* Made at the first collective. */
 	struct fid_mc *group;
-	/* Of an intercommunicator: for roots in the other group, and in ours.
-	 */
-	struct gpupipe_rooted rooted[2];
+	struct gpupipe_rooted rooted;
 	struct gpupipe_list link;
 };
 
@@ -81,14 +79,7 @@ void gpupipe_team_inherit(const struct gpupipe_mpi_team *parent,
 /* For a team that has joined. NULL after a fault. */
 struct fid_mc *gpupipe_team_group(struct gpupipe_mpi_team *team);
 
-/* For a call with this root, on an intercommunicator that has joined. */
-static inline struct gpupipe_rooted *
-gpupipe_team_rooted(struct gpupipe_mpi_team *team, int root)
-{
-	return &team->rooted[root < 0];
-}
-
-/* The group of that call, at a rank that takes part. NULL after a fault. */
+/* The same for the next call with a root, on an intercommunicator. */
 struct fid_mc *gpupipe_team_rooted_group(struct gpupipe_mpi_team *team,
 					 int root);
 

@@ -88,13 +88,12 @@ bool gpupipe_call_at(const struct gpupipe_call *call, enum gpupipe_ranks ranks)
 	}
 }
 
-bool gpupipe_call_is_rooted_inter(const struct gpupipe_call *call)
+bool gpupipe_call_has_root(const struct gpupipe_call *call)
 {
 	enum fi_gpupipe_coll_kind kind = call->entry->form->kind;
 
-	return call->group.inter &&
-	       (kind == FI_GPUPIPE_BROADCAST || kind == FI_GPUPIPE_GATHER ||
-		kind == FI_GPUPIPE_SCATTER || kind == FI_GPUPIPE_REDUCE);
+	return kind == FI_GPUPIPE_BROADCAST || kind == FI_GPUPIPE_GATHER ||
+	       kind == FI_GPUPIPE_SCATTER || kind == FI_GPUPIPE_REDUCE;
 }
 
 bool gpupipe_call_in_place(const struct gpupipe_call *call)

@@ -168,8 +168,7 @@ struct gpupipe_access {
 bool gpupipe_call_prepare(struct gpupipe_call *call);
 
 bool gpupipe_call_in_place(const struct gpupipe_call *call);
-/* Its communicator has two groups, and one of them a root. */
-bool gpupipe_call_is_rooted_inter(const struct gpupipe_call *call);
+bool gpupipe_call_has_root(const struct gpupipe_call *call);
 bool gpupipe_call_at(const struct gpupipe_call *call, enum gpupipe_ranks ranks);
 
 /* False if this rank leaves the buffer alone, or its arguments are bad. */

@@ -243,7 +243,7 @@ static void reduce_between(const void *send, int root, MPI_Op op,
 			root, inter));
 }
 
-/* Each root has two turns, so its group is used again and then made anew. */
+/* Each root has two turns, and first all ranks make a call that is refused. */
 static void between_groups(void)
 {
 	size_t len = BYTES * world.size;
@@ -257,6 +257,8 @@ static void between_groups(void)
 	for (int turn = 0; turn < 2 * world.size; turn++) {
 		int root = root_between(turn % world.size);
 
+		EXPECT(MPI_Bcast(send, -1, MPI_INT, root, inter) ||
+		       root == MPI_PROC_NULL);
 		MUST(MPI_Bcast(ONE(buffer(BYTES)), root, inter));
 		reduce_between(send, root, MPI_BXOR, inter);
 		calls += root == MPI_PROC_NULL ? 0 : 2;
@@ -567,6 +569,7 @@ static void user_operation_between_groups(void)
 {
 	int count = 5 * FT_MIB / 4;
 	void *send = buffer(4UL * count);
+	MPI_Request requests[2];
 	MPI_Comm inter;
 	MPI_Op op;
 
@@ -580,6 +583,13 @@ static void user_operation_between_groups(void)
 		reduce_between(send, root_between(root), op, inter);
 		reduce_between(send, root_between(0), MPI_BXOR, inter);
 	}
+	/* The idle ranks name an operation that we have, and the rest do not.
+	 */
+	MUST(MPI_Ireduce(send, buffer(BYTES), BLOCK, MPI_UNSIGNED,
+			 root_between(0) == MPI_PROC_NULL ? MPI_SUM : op,
+			 root_between(0), inter, &requests[0]));
+	MUST(MPI_Ibarrier(inter, &requests[1]));
+	MUST(MPI_Waitall(2, requests, MPI_STATUSES_IGNORE));
 	MPI_Op_free(&op);
 	MPI_Comm_free(&inter);
 }

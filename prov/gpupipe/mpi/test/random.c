@@ -418,7 +418,11 @@ static void set_up_at_random(struct trial *t)
 		else if (placement == 2)
 			kinds[i] = on_gpu[pick(&own, FT_COUNT(on_gpu))];
 	}
-	set_up(t, pick(&t->random, COLL_FORMS), kinds);
+	/* The other forms of this one are staged. */
+	if (t->inter && t->call.kind == COLL_Reduce)
+		set_up(t, COLL_BLOCKING, kinds);
+	else
+		set_up(t, pick(&t->random, COLL_FORMS), kinds);
 }
 
 /* Persistent calls run twice, and the second time in another order at each
