@@ -129,7 +129,7 @@ static struct gpupipe_mpi_team *attach(MPI_Comm comm)
 		free(team);
 		return NULL;
 	}
-	team->inter = gpupipe_comm_is_inter(comm);
+	team->inter = !gpupipe_comm_is_intra(comm);
 	team->state = team->inter ? GPUPIPE_TEAM_STAGED : GPUPIPE_TEAM_VOTING;
 	return team;
 }

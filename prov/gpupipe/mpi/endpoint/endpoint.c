@@ -145,7 +145,7 @@ void gpupipe_mpi_take_turn(struct gpupipe_patience *patience, MPI_Comm comm)
 
 	if (!gpupipe_mpi_is_due(patience))
 		return;
-	if (!gpupipe_comm_is_inter(comm))
+	if (gpupipe_comm_is_intra(comm))
 		REAL(Comm_rank)(comm, &source);
 	(void) REAL(Iprobe)(source, RARE_TAG, comm, &found, MPI_STATUS_IGNORE);
 }

@@ -173,7 +173,7 @@ static struct gpupipe_roster *new_roster(MPI_Comm comm)
 
 	REAL(Comm_rank)(comm, &draft.rank);
 	REAL(Comm_size)(comm, &draft.local.count);
-	if (gpupipe_comm_is_inter(comm))
+	if (!gpupipe_comm_is_intra(comm))
 		REAL(Comm_remote_size)(comm, &draft.remote.count);
 	draft.size = draft.local.count + draft.remote.count;
 	roster =

@@ -157,14 +157,6 @@ free_table:
 	return error;
 }
 
-static bool is_intracomm(MPI_Comm comm)
-{
-	int inter;
-
-	return gpupipe_comm_ok(comm) && !REAL(Comm_test_inter)(comm, &inter) &&
-	       !inter;
-}
-
 int gpupipe_dist_graph_create(MPI_Comm comm, int count, const int *sources,
 			      const int *degrees, const int *targets,
 			      const int *weights, MPI_Info info, int reorder,
@@ -176,7 +168,7 @@ int gpupipe_dist_graph_create(MPI_Comm comm, int count, const int *sources,
 	int error;
 
 	/* The MPI refuses bad arguments before it sends anything. */
-	if (!gpupipe_mpi->hides_nodes || !is_intracomm(comm) ||
+	if (!gpupipe_mpi->hides_nodes || !gpupipe_comm_is_intra(comm) ||
 	    !count_edges(&named, gpupipe_comm_size(comm)))
 		return REAL(Dist_graph_create)(comm, count, sources, degrees,
 					       targets, weights, info, reorder,

@@ -140,8 +140,7 @@ static int map(struct gpupipe_shared *shared, MPI_Comm comm, MPI_Comm node,
 	if (!error && rank && shared->len)
 		*cause = map_file(shared, name, 0);
 	if (!error)
-		error = REAL(Allreduce)(MPI_IN_PLACE, cause, 1, MPI_INT,
-					MPI_MAX, comm);
+		error = gpupipe_comm_max(comm, cause);
 	if (!rank && *name)
 		shm_unlink(name);
 	return error;
@@ -223,11 +222,10 @@ static bool allocate(const struct gpupipe_window_spec *request, void *base,
 		     MPI_Win *win, int *error)
 {
 	MPI_Comm node;
-	int inter;
 
-	if (!gpupipe_mpi->hides_nodes || !gpupipe_comm_ok(request->comm) ||
-	    request->size < 0 || request->unit <= 0 || !base || !win ||
-	    REAL(Comm_test_inter)(request->comm, &inter) || inter ||
+	if (!gpupipe_mpi->hides_nodes || request->size < 0 ||
+	    request->unit <= 0 || !base || !win ||
+	    !gpupipe_comm_is_intra(request->comm) ||
 	    gpupipe_comm_size(request->comm) == 1)
 		return false;
 

@@ -19,12 +19,12 @@ static atomic_bool probed_self;
 
 bool gpupipe_is_self(MPI_Comm comm, int peer)
 {
-	int rank, inter;
+	int rank;
 
 	if (!gpupipe_comm_ok(comm))
 		return false;
 	REAL(Comm_rank)(comm, &rank);
-	return peer == rank && !REAL(Comm_test_inter)(comm, &inter) && !inter;
+	return peer == rank && gpupipe_comm_is_intra(comm);
 }
 
 bool gpupipe_pass_note_probe(MPI_Comm comm, int source)

@@ -53,11 +53,12 @@ int gpupipe_comm_key(MPI_Comm_delete_attr_function *delete)
 	return key;
 }
 
-bool gpupipe_comm_is_inter(MPI_Comm comm)
+bool gpupipe_comm_is_intra(MPI_Comm comm)
 {
-	int inter = 0;
+	int inter;
 
-	return !REAL(Comm_test_inter)(comm, &inter) && inter;
+	return gpupipe_comm_ok(comm) && !REAL(Comm_test_inter)(comm, &inter) &&
+	       !inter;
 }
 
 /* A group hears only of the other's values, so its own take a second round. */
@@ -65,7 +66,7 @@ int gpupipe_comm_max(MPI_Comm comm, int *value)
 {
 	int error = MPI_SUCCESS;
 
-	for (int rounds = 1 + gpupipe_comm_is_inter(comm); !error && rounds;
+	for (int rounds = gpupipe_comm_is_intra(comm) ? 1 : 2; !error && rounds;
 	     rounds--) {
 		int heard = *value;
 

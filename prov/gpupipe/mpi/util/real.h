@@ -107,8 +107,8 @@ static inline bool gpupipe_comm_ok(MPI_Comm comm)
 	return GPUPIPE_HANDLE_OK(comm, MPI_COMM_NULL);
 }
 
-/* For a valid communicator. */
-bool gpupipe_comm_is_inter(MPI_Comm comm);
+/* False for an intercommunicator, and for a bad handle. */
+bool gpupipe_comm_is_intra(MPI_Comm comm);
 /* Replaces a value by the largest of any rank, in either group. */
 int gpupipe_comm_max(MPI_Comm comm, int *value);
 

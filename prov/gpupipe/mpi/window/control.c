@@ -241,10 +241,10 @@ void gpupipe_controls_unmap(struct gpupipe_window *window)
 
 int gpupipe_ranks_agree(MPI_Comm comm, int ret)
 {
-	int failed = ret != 0, any = 1;
+	int failed = ret != 0;
+	int error = gpupipe_comm_max(comm, &failed);
 
-	REAL(Allreduce)(&failed, &any, 1, MPI_INT, MPI_LOR, comm);
-	if (ret || !any)
+	if (ret || (!error && !failed))
 		return ret;
 	return gpupipe_fault(MPI_ERR_OTHER,
 			     "the call has failed at another rank");

@@ -71,12 +71,11 @@ static bool wants(const struct gpupipe_window_spec *spec)
 /* Ranks that leave device memory to a CUDA-aware MPI vote too. */
 static int vote(const struct gpupipe_window_spec *spec)
 {
-	int mine = wants(spec) ? WANTED : 0, all, inter;
+	int mine = wants(spec) ? WANTED : 0, all;
 
 	if (gpupipe_mpi_settings()->companion == GPUPIPE_MPI_OFF ||
 	    spec->flavor == MPI_WIN_FLAVOR_SHARED ||
-	    !gpupipe_comm_ok(spec->comm) ||
-	    REAL(Comm_test_inter)(spec->comm, &inter) || inter)
+	    !gpupipe_comm_is_intra(spec->comm))
 		return REFUSED;
 	if (spec->size < 0 || spec->unit <= 0 || !spec->win)
 		mine = REFUSED;
