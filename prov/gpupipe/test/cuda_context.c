@@ -190,6 +190,27 @@ TEST(teardown, from_an_exit_handler)
 	close_with_the_driver_gone();
 }
 
+/* It is more than the sockets hold, and the sender has stopped part way. */
+TEST(teardown, half_way_through_a_host_message)
+{
+	const size_t len = 48 * FT_MIB;
+	struct op *send;
+
+	ft_setting("IO_THREADS", "0");
+	no_progress_thread();
+	open_pair(NULL);
+	TRANSFER(alice, bob, FT_HOST, FT_HOST, 8);
+	post_trecv(bob, alice, blank(FT_HOST, len), 1);
+	send = post_tsend(alice, bob, blank(FT_HOST, len), 1);
+	for (int i = 0; i < 4; i++)
+		progress();
+	alice->paused = true;
+	progress_for(0.02);
+	close_node(bob);
+	alice->paused = false;
+	AWAIT(send->count);
+}
+
 TEST(teardown, with_traffic_in_flight)
 {
 	for (int round = 0; round < 6; round++) {

@@ -73,6 +73,8 @@ struct gpupipe_rail_attr {
 	 */
 	bool does_dma;
 	bool has_rma;
+	/* A transfer may use its reads. */
+	bool reads;
 	/* An RMA write can raise a completion at the target. */
 	bool reports_writes;
 	/* That completion takes a GPUPIPE_MOVE_NOTIFY after the put. */

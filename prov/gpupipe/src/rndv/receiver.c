@@ -158,11 +158,12 @@ static void advance(struct gpupipe_rndv *rndv)
 		finish(rndv);
 }
 
-/* A sender that expects to stripe makes no offer. */
+/* A sender that expects to stripe does not let us read. */
 static bool is_among_others(const struct gpupipe_rndv *rndv)
 {
 	return rndv->rts.memory == GPUPIPE_MEMORY_HOST &&
-	       (!rndv->has_offer || gpupipe_rndv_has_others(rndv));
+	       (!(rndv->rts.abilities & GPUPIPE_CAN_READ) ||
+		gpupipe_rndv_has_others(rndv));
 }
 
 int gpupipe_receiver_start(struct gpupipe_request *request,

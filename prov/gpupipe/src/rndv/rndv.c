@@ -249,7 +249,7 @@ gpupipe_select_input_of(const struct gpupipe_request *request,
 		.batch = batch,
 	};
 
-	if (request->domain->core->attr.has_rma)
+	if (request->domain->core->attr.reads)
 		input.abilities |= GPUPIPE_CAN_READ;
 	if (peer->conn.ipc)
 		input.abilities |= GPUPIPE_CAN_MAP | GPUPIPE_CAN_RING;

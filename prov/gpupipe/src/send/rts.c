@@ -83,6 +83,8 @@ static struct gpupipe_selection guess(struct gpupipe_rndv *rndv,
 
 	input.striped =
 		rndv->striped && gpupipe_sockets_shared(&rndv->peer->conn);
+	if (input.striped)
+		rndv->abilities &= ~GPUPIPE_CAN_READ;
 	for (;;) {
 		struct gpupipe_selection selection;
 

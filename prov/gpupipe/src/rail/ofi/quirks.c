@@ -139,6 +139,9 @@ void gpupipe_quirks_describe(struct gpupipe_core_domain *core)
 	if (!attr->does_dma)
 		attr->idle_poll_ns = (attr->intra_node ? 4 : 20) * GPUPIPE_USEC;
 	attr->has_rma = info->caps & FI_RMA;
+	/* Before 1.18, closing rxm over tcp in the middle of a read crashes. */
+	attr->reads = attr->has_rma && !(attr->sockets && rxm &&
+					 fi_version() < FI_VERSION(1, 18));
 	/* cxi, the core with FI_MR_ENDPOINT, has CQ data for messages only. */
 	attr->reports_writes = attr->has_rma &&
 			       info->domain_attr->cq_data_size >= 4 &&
