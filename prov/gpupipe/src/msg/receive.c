@@ -179,7 +179,9 @@ int gpupipe_peek(struct gpupipe_queue *queue,
 		message = NULL;
 	/* What one peek has seen, the next must see too. */
 	queue->matched_at = 0;
-	gpupipe_domain_touch(queue->domain);
+	/* Probing in vain must not keep the progress thread spinning. */
+	if (message)
+		gpupipe_domain_touch(queue->domain);
 	return answer_peek(queue, binding, op, message);
 }
 
