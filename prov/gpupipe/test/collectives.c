@@ -185,14 +185,15 @@ TEST(collectives, gpus_that_cannot_reach_each_other)
 }
 
 /* Its second round is announced during the first, once sockets are open. */
-static void open_announcing(struct member *members)
+static void open_announcing(struct member *members, const char *kernels)
 {
 	if (!strstr(ft_provider(), "tcp"))
 		cr_skip_test("this needs tcp");
 	allow_same_node();
 	ft_setting("SAME_NODE", "off");
+	ft_setting("IPC", "off");
 	ft_setting("IO_THREADS", "2");
-	ft_setting("COPY_KERNEL", "off");
+	ft_setting("COPY_KERNEL", kernels);
 	open_group(members, SIZE, NULL);
 	run_sums(members, SIZE, FT_HOST, ANNOUNCED);
 }
@@ -204,7 +205,7 @@ TEST(collectives, a_handshake_goes_ahead_of_its_data)
 	struct op *ops[SIZE];
 	uint64_t before;
 
-	open_announcing(members);
+	open_announcing(members, "off");
 	before = ft_stat(members[0].node->ep, "announced_sends");
 	for (int in_place = 0; in_place < 2; in_place++) {
 		for (int r = 0; r < SIZE; r++) {
@@ -234,7 +235,7 @@ TEST(collectives, an_announced_send_may_fail)
 	struct member members[SIZE];
 	struct op *ops[SIZE];
 
-	open_announcing(members);
+	open_announcing(members, "off");
 	for (int r = 0; r < SIZE; r++) {
 		struct sum sum = new_sum(&members[r], FT_HOST, ANNOUNCED);
 
@@ -246,6 +247,53 @@ TEST(collectives, an_announced_send_may_fail)
 	CHECK(ft_stat(members[0].node->ep, "announced_sends"));
 	run_sums(members, SIZE, FT_HOST, ANNOUNCED);
 	for (int r = 0; r < SIZE; r++)
+		leave_group(&members[r]);
+}
+
+static uint64_t device_bytes_sent(struct node *node)
+{
+	struct tally tally = tally_sent(node);
+	uint64_t sum = 0;
+
+	EACH(bytes, tally.device_bytes)
+		sum += *bytes;
+	return sum;
+}
+
+/* Only the operands are copied off the GPU. */
+TEST(collectives, a_result_is_sent_from_its_mirror)
+{
+	struct member members[SIZE];
+	struct node *node;
+	uint64_t mirrored, copied;
+
+	setenv("SIMGPU_MPS", "1", 1);
+	need_simulator();
+	open_announcing(members, "on");
+	node = members[0].node;
+	run_sums(members, SIZE, FT_DEVICE, ANNOUNCED);
+	mirrored = ft_stat(node->ep, "mirrored_results");
+	copied = device_bytes_sent(node);
+	run_sums(members, SIZE, FT_DEVICE, ANNOUNCED);
+	CHECK_EQ(ft_stat(node->ep, "mirrored_results") - mirrored, 1);
+	CHECK_EQ(device_bytes_sent(node) - copied,
+		 ANNOUNCED / SIZE * (SIZE - 1));
+	for (int r = 0; r < SIZE; r++)
+		leave_group(&members[r]);
+}
+
+TEST(collectives, a_scalar_result_goes_with_its_signal)
+{
+	const struct simgpu_control *sim = need_simulator();
+	struct member members[2];
+
+	sim->set(SIMGPU_MPS, 1);
+	open_group(members, 2, NULL);
+	run_sums(members, 2, FT_MANAGED, 8);
+	CHECK_EQ(sim->calls("cuStreamBatchMemOp"), 0);
+	run_sums(members, 2, FT_DEVICE, 8);
+	CHECK_EQ(sim->calls("cuStreamBatchMemOp"), 2);
+	for (int r = 0; r < 2; r++)
 		leave_group(&members[r]);
 }
 

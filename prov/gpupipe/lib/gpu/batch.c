@@ -55,11 +55,7 @@ static bool kernel_reaches(const struct gpupipe_copy_stream *stream,
 		return false;
 	if (stream->direction == GPUPIPE_ON_DEVICE)
 		return piece->mapped_in->handle == gpu->context.handle;
-	if (!gpu->device.maps_host)
-		return false;
-	if (piece->mapped_in->handle == gpu->context.handle)
-		return piece->mapped_in->id == gpu->context.id;
-	return gpupipe_context_alive(piece->mapped_in);
+	return gpupipe_gpu_reaches_host(gpu, piece->mapped_in);
 }
 
 /*
@@ -298,8 +294,8 @@ static bool may_write_values(const struct gpupipe_copy_stream *stream,
 
 	return stream->direction == GPUPIPE_TO_DEVICE &&
 	       piece->len <= VALUES_MAX * sizeof(uint64_t) &&
-	       batch->count == 1 && piece->unmanaged && may_signal(batch) &&
-	       gpupipe_cuda.cuStreamBatchMemOp &&
+	       batch->count == 1 && piece->unmanaged && !piece->strided &&
+	       may_signal(batch) && gpupipe_cuda.cuStreamBatchMemOp &&
 	       !gpupipe_gpu_takes_turns(stream->gpu);
 }
 

@@ -64,6 +64,18 @@ static inline bool gpupipe_gpu_takes_turns(const struct gpupipe_gpu *gpu)
 	return gpu->shared && !gpu->device.mps;
 }
 
+/* Whether its kernels can use host memory that is pinned in that context. */
+static inline bool
+gpupipe_gpu_reaches_host(const struct gpupipe_gpu *gpu,
+			 const struct gpupipe_context *pinned_in)
+{
+	if (!pinned_in || !gpu->device.maps_host)
+		return false;
+	if (pinned_in->handle == gpu->context.handle)
+		return pinned_in->id == gpu->context.id;
+	return gpupipe_context_alive(pinned_in);
+}
+
 bool gpupipe_gpu_owns(const struct gpupipe_gpu *gpu,
 		      const struct gpupipe_memory *memory);
 

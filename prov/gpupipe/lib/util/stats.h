@@ -72,6 +72,7 @@ enum gpupipe_path {
 	X(loans)                                                               \
 	X(deflected_injects)                                                   \
 	X(collectives)                                                         \
+	X(mirrored_results)                                                    \
 	X(announced_sends)                                                     \
 	X(fused_collectives)                                                   \
 	X(collective_kernels)                                                  \

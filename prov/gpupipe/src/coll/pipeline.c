@@ -5,6 +5,10 @@
 #include "coll/round.h"
 
 #define CHUNKS_IN_FLIGHT 8
+/* More of these would hold up the first ones' later rounds, and leave the
+ * cache. */
+#define LONG_CHUNKS_IN_FLIGHT 4
+#define LONG_CHUNK (4 * GPUPIPE_MIB)
 
 void gpupipe_pipeline_init_pool(struct gpupipe_pool *pool)
 {
@@ -213,6 +217,7 @@ static bool start_chunk(struct gpupipe_coll_run *run)
 	chunk->places[GPUPIPE_INPUT] = run->places[GPUPIPE_INPUT];
 	chunk->places[GPUPIPE_OUTPUT] = run->places[GPUPIPE_OUTPUT];
 	chunk->kernel = NULL;
+	chunk->mirror = (struct gpupipe_mirror){0};
 	chunk->is_ahead = false;
 	chunk->first = chunk->end = 0;
 	chunk->messages = chunk->inline_messages;
@@ -228,6 +233,14 @@ static bool start_chunk(struct gpupipe_coll_run *run)
 	return true;
 }
 
+static unsigned int most_in_flight(const struct gpupipe_plan *plan, size_t next)
+{
+	if (next >= plan->chunks - plan->serial_chunks)
+		return 1;
+	return plan->chunk_len >= LONG_CHUNK ? LONG_CHUNKS_IN_FLIGHT
+					     : CHUNKS_IN_FLIGHT;
+}
+
 static void fill_again(struct gpupipe_job *job)
 {
 	fill(gpupipe_container(job, struct gpupipe_coll_run, job));
@@ -241,10 +254,7 @@ static void fill(struct gpupipe_coll_run *run)
 	if (run->err && run->terms.signature == GPUPIPE_DISPUTED)
 		run->next_chunk = plan->chunks;
 	while (run->next_chunk < plan->chunks) {
-		bool alone =
-			run->next_chunk >= plan->chunks - plan->serial_chunks;
-
-		if (run->in_flight >= (alone ? 1 : CHUNKS_IN_FLIGHT) ||
+		if (run->in_flight >= most_in_flight(plan, run->next_chunk) ||
 		    !start_chunk(run))
 			break;
 	}

@@ -18,6 +18,8 @@ bool gpupipe_rounds_prepare(struct gpupipe_coll_chunk *chunk)
 	}
 	if (longest > GPUPIPE_SCHEDULE_INLINE_STEPS)
 		chunk->messages = malloc(longest * sizeof(*chunk->messages));
+	if (chunk->kernel)
+		gpupipe_mirror_open(&chunk->mirror, chunk->run, schedule);
 	return chunk->messages && !schedule->incomplete;
 }
 
@@ -25,6 +27,7 @@ void gpupipe_rounds_cleanup(struct gpupipe_coll_chunk *chunk)
 {
 	if (chunk->is_ahead)
 		chunk->run->colls->is_ahead = false;
+	gpupipe_coll_scratch_put(&chunk->mirror.scratch);
 	if (chunk->messages != chunk->inline_messages)
 		free(chunk->messages);
 }
@@ -79,14 +82,16 @@ describe(const struct gpupipe_coll_chunk *chunk, size_t index, size_t first,
 	const struct gpupipe_step *step = &chunk->schedule.steps[index];
 	bool receives = step->kind == GPUPIPE_STEP_RECEIVE;
 	struct gpupipe_ref ref = receives ? step->to : step->from;
+	char *mirror = gpupipe_mirror_of(&chunk->mirror, chunk->run, step);
 
 	return (struct gpupipe_coll_message){
-		.buf = address_of(chunk, ref),
+		.buf = mirror ?: address_of(chunk, ref),
 		.len = step->len,
 		.rank = step->peer,
 		.label = step->label,
 		.receives = receives,
-		.on_host = gpupipe_place_on_host(&chunk->places[ref.space]),
+		.on_host = mirror ||
+			   gpupipe_place_on_host(&chunk->places[ref.space]),
 		.failure = chunk->run->err,
 		.lane = lane_of(chunk, index, first, end),
 	};
@@ -108,12 +113,14 @@ static void reduce(struct gpupipe_coll_chunk *chunk,
 
 	operands.len = step->len;
 	operands.sources = step->operands;
-	operands.destinations = 1;
 	operands.prefixes = false;
 	operands.to[0] = address_of(chunk, step->to);
+	operands.to[1] = gpupipe_mirror_of(&chunk->mirror, chunk->run, step);
+	operands.destinations = operands.to[1] ? 2 : 1;
 	for (unsigned int i = 0; i < step->operands; i++)
 		operands.from[i] =
 			address_of(chunk, gpupipe_step_operand(step, i));
+	gpupipe_run_stats(chunk->run)->mirrored_results += !!operands.to[1];
 	if (!chunk->kernel) {
 		gpupipe_reduce_on_host(reduction, &operands);
 		return;

@@ -5,7 +5,7 @@
 #ifndef GPUPIPE_COLL_ROUND_H
 #define GPUPIPE_COLL_ROUND_H
 
-#include "coll/base/run.h"
+#include "coll/mirror.h"
 
 struct gpupipe_coll_chunk {
 	struct gpupipe_job job;
@@ -15,6 +15,7 @@ struct gpupipe_coll_chunk {
 	struct gpupipe_place places[GPUPIPE_SPACES];
 	/* NULL if the CPU does the arithmetic. */
 	struct gpupipe_reduce_queue *kernel;
+	struct gpupipe_mirror mirror;
 	/* The steps of the round that is under way, and a message for each. */
 	size_t first, end;
 	struct gpupipe_coll_message *messages;

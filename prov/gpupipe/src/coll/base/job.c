@@ -267,6 +267,7 @@ void gpupipe_job_copy(struct gpupipe_job *job, char *to,
 		ret = gpupipe_place_resolve(colls, to, len, &to_place);
 	if (!ret && from_place.scattered)
 		ret = gpupipe_place_resolve(colls, from, len, &from_place);
+	job->copy.unmanaged = to_place.unmanaged;
 	if (ret)
 		gpupipe_job_fail(job, ret);
 	else if (from_place.gpu && !(to_place.gpu && !to_place.mapped_in))

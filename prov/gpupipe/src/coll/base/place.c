@@ -108,8 +108,11 @@ int gpupipe_place_find(struct gpupipe_colls *colls,
 			colls,
 			(struct iovec){side->base, side->count * side->len},
 			span);
-	*place = (struct gpupipe_place){ret ? NULL : span->gpu, NULL, scattered,
-					layouts};
+	*place = (struct gpupipe_place){.gpu = ret ? NULL : span->gpu,
+					.scattered = scattered,
+					.has_layout = layouts};
+	place->unmanaged = place->gpu && !scattered &&
+			   span->memory.kind == GPUPIPE_MEMORY_DEVICE;
 	return ret;
 }
 

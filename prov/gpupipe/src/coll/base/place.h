@@ -19,6 +19,8 @@ struct gpupipe_place {
 	bool scattered;
 	/* Some are mapped layouts, which makes it scattered. */
 	bool has_layout;
+	/* All of it is device memory, as opposed to managed. */
+	bool unmanaged;
 };
 
 /* Whether the CPU can simply read and write it. */

@@ -45,4 +45,11 @@ int gpupipe_parts_init(struct gpupipe_parts *parts,
 /* The node that holds a place in the order. */
 uint32_t gpupipe_node_at(const struct gpupipe_nodes *nodes, uint32_t place);
 
+static inline bool gpupipe_nodes_together(const struct gpupipe_nodes *nodes,
+					  uint32_t rank, uint32_t other)
+{
+	return gpupipe_node_at(nodes, nodes->places[rank]) ==
+	       gpupipe_node_at(nodes, nodes->places[other]);
+}
+
 #endif
