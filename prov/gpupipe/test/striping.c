@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
+#include "group.h"
 #include "harness.h"
 
 #define LEN (6 * FT_MIB + 5)
@@ -165,6 +166,49 @@ TEST(striping, peers_use_the_threads_that_both_have)
 	TRANSFER(alice, single, FT_DEVICE, FT_DEVICE, LEN, PATH_PIPELINE);
 	TRANSFER(single, alice, FT_DEVICE, FT_DEVICE, LEN, PATH_PIPELINE);
 	CHECK_EQ(striped(single), 0);
+}
+
+/* Returns how many of the bytes that the first member moves take no socket. */
+static uint64_t unstriped_in_allgather(const struct member *members, size_t len)
+{
+	uint64_t before = striped(members->node);
+	struct ft_buf *in[GROUP_MAX];
+	struct op *ops[GROUP_MAX];
+
+	for (int r = 0; r < GROUP_MAX; r++) {
+		in[r] = blank(FT_HOST, GROUP_MAX * len);
+		ops[r] = post_collective(
+			&members[r],
+			&(struct fi_gpupipe_coll_args){
+				FI_GPUPIPE_ALLGATHER,
+				{filled(FT_HOST, len, r)->ptr, len},
+				{in[r]->ptr, len}},
+			0);
+	}
+	EACH(op, ops)
+		EXPECT_DONE(*op);
+	EACH(buf, in)
+		for (int r = 0; r < GROUP_MAX; r++)
+			CHECK(ft_buf_check_at(*buf, r * len, len, r, 0));
+	free_buffers();
+	return 2 * len * (GROUP_MAX - 1) - (striped(members->node) - before);
+}
+
+TEST(striping, the_caller_helps_when_all_lanes_are_behind)
+{
+	struct member members[GROUP_MAX];
+	double deadline = 0;
+
+	no_progress_thread();
+	use_threads("3");
+	ft_setting("IPC", "off");
+	open_group(members, GROUP_MAX, NULL);
+	while (unstriped_in_allgather(members, 256 * FT_KIB))
+		keep_waiting(&deadline, "the sockets", __FILE__, __LINE__);
+	while (!unstriped_in_allgather(members, 6 * FT_MIB))
+		keep_waiting(&deadline, "a backlog", __FILE__, __LINE__);
+	EACH(member, members)
+		leave_group(member);
 }
 
 TEST(striping, a_rank_with_one_core_gets_no_threads)

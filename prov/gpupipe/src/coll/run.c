@@ -270,6 +270,9 @@ int gpupipe_coll_start(struct gpupipe_coll *coll,
 	begin(&run->job);
 	gpupipe_jobs_resume(colls);
 	gpupipe_domain_touch(domain);
+	/* Starting may take as long as a pause, but the caller was not away. */
+	if (!domain->background.polling)
+		domain->background.returned_at = gpupipe_now();
 	return 0;
 }
 

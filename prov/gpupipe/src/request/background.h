@@ -33,7 +33,8 @@ struct gpupipe_background {
 	/* When, and how much later again, a missed chance may rouse it. */
 	uint64_t next_trial;
 	uint64_t trial_backoff;
-	/* When the application's latest poll with hooks to run has ended. */
+	/* When the application last came out of hooks, or a collective's start.
+	 */
 	uint64_t returned_at;
 
 	/* When the application last posted a long device transfer. The thread

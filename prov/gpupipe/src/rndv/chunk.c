@@ -9,6 +9,7 @@
 #define LABEL_INDEX_MASK ((1U << LABEL_INDEX_BITS) - 1)
 #define STALLED_TICKS 8
 #define DEMOTING_THREADS 6
+#define DEMOTED_LANE_MAX (512 * GPUPIPE_KIB)
 /* Enough to keep any wire busy, and little enough to stay in cache. */
 #define SHARE_MIN (4 * GPUPIPE_MIB)
 
@@ -270,14 +271,19 @@ int gpupipe_chunk_copy(struct gpupipe_chunk *chunk,
 /*
  * Demoting takes an I/O thread a third longer. That pays only if the copy
  * engine is the limit: with many threads, unless a long exchange keeps them all
- * busy.
+ * busy; or if a short message of a collective comes as one chunk, so that
+ * nothing overlaps its copy.
  */
 static bool demotes(const struct gpupipe_chunk *chunk)
 {
 	const struct gpupipe_peer *peer = chunk->peer;
 
-	return chunk->rndv->gpu &&
-	       peer->endpoint->conns.stats.io_threads >= DEMOTING_THREADS &&
+	if (!chunk->rndv->gpu)
+		return false;
+	if (!chunk->pushing && chunk->rndv->len <= DEMOTED_LANE_MAX &&
+	    gpupipe_rndv_keeps_lane(chunk->rndv))
+		return true;
+	return peer->endpoint->conns.stats.io_threads >= DEMOTING_THREADS &&
 	       !(peer->rndv.staged[GPUPIPE_RESERVE_SEND] &&
 		 peer->rndv.staged[GPUPIPE_RESERVE_RECEIVE]);
 }

@@ -8,6 +8,9 @@
 
 #define ROUNDS_MAX 16
 #define ENOUGH_THREADS 3
+/* With so much queued, an I/O thread can bear a pause in the control traffic.
+ */
+#define BACKLOG (3 * GPUPIPE_MIB)
 /* A shorter stretch measures its start-up more than the wire. */
 #define RATE_SAMPLE_MIN (512 * GPUPIPE_KIB)
 
@@ -126,6 +129,17 @@ static unsigned int least_loaded(const struct gpupipe_rndv *rndv,
 	return best;
 }
 
+/* The caller's thread moves one chunk at a time while all lanes are behind. */
+static bool caller_helps(const struct gpupipe_rndv *rndv,
+			 const struct gpupipe_rail *least_busy)
+{
+	const struct gpupipe_rails *rails = &rndv->peer->endpoint->conns.rails;
+
+	return least_busy->load >= BACKLOG && !rails->at[0]->load &&
+	       !rails->socket_nics && rndv->rails == GPUPIPE_RAIL_BIT(0) &&
+	       gpupipe_rndv_keeps_lane(rndv);
+}
+
 /* A transfer that keeps its lane leaves it only once that is a chunk behind. */
 static unsigned int rail_for(const struct gpupipe_chunk *chunk,
 			     unsigned int mask)
@@ -139,6 +153,8 @@ static unsigned int rail_for(const struct gpupipe_chunk *chunk,
 
 	if (!lane.count)
 		return best;
+	if (caller_helps(rndv, rails[best]))
+		return 0;
 	for (int i = lane.index % __builtin_popcount(mask); i; i--)
 		mask &= mask - 1;
 	own = (unsigned int) __builtin_ctz(mask);
