@@ -30,14 +30,14 @@ static void CUDA_CB await_release(void *release)
 }
 
 /* Nobody polls the first member, which leads, and whose start is put off. */
-static void advance_unpolled(void)
+static void advance_unpolled(const struct ft_opts *opts, const char *thread)
 {
 	struct sum sums[2];
 	struct op *ops[2];
 	sem_t released;
 
-	ft_setting("PROGRESS_THREAD", "on");
-	open_group(members, 2, &thread_safe);
+	ft_setting("PROGRESS_THREAD", thread);
+	open_group(members, 2, opts);
 	run_sums(members, 2, FT_DEVICE, MEDIUM);
 	for (int r = 0; r < 2; r++)
 		sums[r] = new_sum(&members[r], FT_DEVICE, MEDIUM);
@@ -59,13 +59,23 @@ static void advance_unpolled(void)
 
 TEST(collective_threads, schedules_advance_without_polling)
 {
-	advance_unpolled();
+	advance_unpolled(&thread_safe, "on");
+}
+
+TEST(collective_threads, automatic_progress_for_collectives_alone)
+{
+	static const struct ft_opts alone = {.caps = FI_COLLECTIVE,
+					     .threading = FI_THREAD_SAFE,
+					     .progress = FI_PROGRESS_AUTO};
+
+	advance_unpolled(&alone, "off");
+	CHECK(!(members[0].node->ft.info->caps & (FI_TAGGED | FI_RMA)));
 }
 
 TEST(collective_threads, a_fused_collective_advances_without_polling)
 {
 	allow_same_node();
-	advance_unpolled();
+	advance_unpolled(&thread_safe, "on");
 	CHECK_EQ(ft_stat(members[0].node->ep, "fused_collectives"), 2);
 }
 

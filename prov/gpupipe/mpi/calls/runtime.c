@@ -2,8 +2,8 @@
 
 /* Probes, barriers and the end of the job. */
 
-#include "mpi/coll/collective.h"
 #include "mpi/coll/team.h"
+#include "mpi/endpoint/settle.h"
 #include "mpi/stage/defer.h"
 #include "mpi/stage/orphan.h"
 #include "mpi/stage/pass.h"
@@ -73,7 +73,7 @@ INTERCEPT(MPI_Barrier, MPI_Comm comm)
 	if (!gpupipe_gpu_seen)
 		return gpupipe_barrier_serve(comm);
 
-	gpupipe_collectives_settle(comm);
+	gpupipe_settle(comm);
 	ret = gpupipe_windows_catch_up();
 	error = gpupipe_barrier_serve(comm);
 	gpupipe_orphan_reap(true);
@@ -93,8 +93,9 @@ INTERCEPT(MPI_Finalize, void)
 	error = REAL(Finalize)() ?: error;
 	/* Not before, as callbacks on MPI_COMM_SELF may run collectives. */
 	gpupipe_windows_close();
-	gpupipe_collectives_close();
-	gpupipe_endpoint_put();
+	gpupipe_settle_close();
+	gpupipe_teams_close();
+	gpupipe_endpoints_close();
 	gpupipe_counters_report();
 	return error;
 }

@@ -139,7 +139,7 @@ static int enqueue_allreduce(struct gpupipe_call call,
 		ret = gpupipe_collective_init(&call, &coll);
 	if (coll) {
 		ret = gpupipe_enqueue_collective(on->stream, coll);
-		gpupipe_endpoint_get()->coll->free(coll);
+		gpupipe_endpoint_get(GPUPIPE_COLLECTIVES)->coll->free(coll);
 	} else if (!ret && !(ret = gpupipe_stream_catch_up(on))) {
 		*error = gpupipe_dispatch(&call);
 	}

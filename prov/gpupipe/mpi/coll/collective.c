@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "mpi/coll/alias.h"
@@ -9,6 +8,7 @@
 #include "mpi/coll/pieces.h"
 #include "mpi/coll/team.h"
 #include "mpi/endpoint/request.h"
+#include "mpi/endpoint/settle.h"
 #include "mpi/stage/device.h"
 #include "mpi/type/datatype.h"
 #include "mpi/util/fault.h"
@@ -24,35 +24,9 @@ struct collective {
 	int failure;
 };
 
-/* A barrier of this process alone, made once peers may map its memory. */
-static struct fi_gpupipe_coll *_Atomic settling;
-
 static struct collective *collective_of(struct gpupipe_own_request *request)
 {
 	return gpupipe_container(request, struct collective, request);
-}
-
-static void prepare_settling(void)
-{
-	settling = gpupipe_lone_barrier();
-}
-
-void gpupipe_collectives_settle(MPI_Comm comm)
-{
-	struct gpupipe_operation operation = {0};
-
-	if (settling && gpupipe_comm_ok(comm) &&
-	    !gpupipe_endpoint_get()->coll->start(settling, 0, &operation))
-		gpupipe_operation_wait(&operation, comm);
-}
-
-void gpupipe_collectives_close(void)
-{
-	struct fi_gpupipe_coll *barrier = atomic_exchange(&settling, NULL);
-
-	if (barrier)
-		gpupipe_endpoint_get()->coll->free(barrier);
-	gpupipe_teams_close();
 }
 
 static struct fid_mc *find_group(struct collective *collective,
@@ -69,23 +43,22 @@ static struct fid_mc *find_group(struct collective *collective,
 
 static int init(struct collective *collective, const struct gpupipe_call *call)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct fid_mc *group;
 
 	collective->request =
 		(struct gpupipe_own_request){.call = call->entry->name};
-	collective->ops = gpupipe_endpoint_get()->coll;
+	collective->ops = gpupipe_endpoint_get(GPUPIPE_COLLECTIVES)->coll;
 	collective->coll = NULL;
 	/* This rank has no part in it, but may need a request. */
 	if (call->root == MPI_PROC_NULL) {
-		collective->coll = gpupipe_lone_barrier();
+		collective->coll = gpupipe_lone_barrier(GPUPIPE_COLLECTIVES);
 		return collective->coll ? 0 : gpupipe_fault_no_memory();
 	}
 	group = find_group(collective, call);
 	if (!group || gpupipe_arguments_make(call, &collective->arguments))
 		return -1;
 	if (collective->arguments.on_device)
-		pthread_once(&once, prepare_settling);
+		gpupipe_settle_prepare(GPUPIPE_COLLECTIVES);
 	return gpupipe_endpoint_check(collective->ops->init(
 		group, &collective->arguments.args, &collective->coll));
 }
@@ -140,7 +113,7 @@ static void free_collective(struct gpupipe_own_request *request)
 }
 
 static const struct gpupipe_request_ops request_ops = {
-	start, finish, raise_error, free_collective};
+	GPUPIPE_COLLECTIVES, start, finish, raise_error, free_collective};
 
 static int run_blocking(struct collective *collective,
 			const struct gpupipe_call *call)
@@ -150,7 +123,8 @@ static int run_blocking(struct collective *collective,
 	if (!ret)
 		ret = start(&collective->request);
 	if (!ret) {
-		gpupipe_operation_wait(&collective->request.operation,
+		gpupipe_operation_wait(GPUPIPE_COLLECTIVES,
+				       &collective->request.operation,
 				       call->comm);
 		ret = finish(&collective->request);
 	}

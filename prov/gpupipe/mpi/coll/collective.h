@@ -23,10 +23,4 @@ bool gpupipe_collective_try(struct gpupipe_call *call,
 int gpupipe_collective_init(struct gpupipe_call *call,
 			    struct fi_gpupipe_coll **coll);
 
-/* Gives peers time to unmap device memory that the program has freed. */
-void gpupipe_collectives_settle(MPI_Comm comm);
-
-/* At the end of the job. */
-void gpupipe_collectives_close(void);
-
 #endif

@@ -88,14 +88,15 @@ static void await(struct pipeline *pipeline, size_t index)
 {
 	struct gpupipe_operation *copy = &pipeline->copies[index % SLOTS];
 
-	gpupipe_operation_wait(copy, pipeline->call->comm);
+	gpupipe_operation_wait(GPUPIPE_COLLECTIVES, copy, pipeline->call->comm);
 	if (!pipeline->err)
 		pipeline->err = copy->err;
 }
 
 static void start_copy(struct pipeline *pipeline, size_t index, bool stores)
 {
-	const struct fi_gpupipe_ops_coll *ops = gpupipe_endpoint_get()->coll;
+	const struct fi_gpupipe_ops_coll *ops =
+		gpupipe_endpoint_get(GPUPIPE_COLLECTIVES)->coll;
 	enum gpupipe_slot slot =
 		stores ? GPUPIPE_RECV : input_of(pipeline->call);
 	struct gpupipe_operand user =
@@ -175,7 +176,7 @@ static bool open_pipeline(struct pipeline *pipeline)
 	if (gpupipe_host_get(&pipeline->host, gpu, pipeline->room * 2 * SLOTS,
 			     false))
 		return false;
-	pipeline->group = gpupipe_lone_group();
+	pipeline->group = gpupipe_lone_group(GPUPIPE_COLLECTIVES);
 	return pipeline->group;
 }
 

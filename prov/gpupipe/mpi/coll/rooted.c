@@ -30,7 +30,8 @@ void gpupipe_rooted_close(struct gpupipe_rooted *rooted)
 static int join(const struct gpupipe_roster *roster, int root, uint64_t id,
 		struct fid_mc **group)
 {
-	const struct gpupipe_mpi_endpoint *own = gpupipe_endpoint_get();
+	const struct gpupipe_mpi_endpoint *own =
+		gpupipe_endpoint_get(GPUPIPE_COLLECTIVES);
 	bool is_root = root == roster->rank;
 	struct gpupipe_roster_part others =
 		is_root ? roster->remote : roster->local;

@@ -169,8 +169,8 @@ struct gpupipe_mpi_team *gpupipe_team_of(MPI_Comm comm)
 /* A bad setting is reported by the call that is then staged. */
 static void join(struct gpupipe_mpi_team *team)
 {
-	team->roster =
-		gpupipe_roster_open(team->comm, !gpupipe_mpi_settings_check());
+	team->roster = gpupipe_roster_open(team->comm, GPUPIPE_COLLECTIVES,
+					   !gpupipe_mpi_settings_check());
 	team->state = team->roster ? GPUPIPE_TEAM_JOINED : GPUPIPE_TEAM_STAGED;
 	team->id = team->roster ? team->roster->id : 0;
 	team->duplicates = 0;

@@ -14,40 +14,51 @@
 /* The largest tag that every MPI has, which few messages do. */
 #define RARE_TAG 32767
 
-static pthread_once_t once = PTHREAD_ONCE_INIT;
-static struct gpupipe_mpi_endpoint own;
-static atomic_bool is_open;
+static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
+static struct gpupipe_mpi_endpoint endpoints[GPUPIPE_SERVICES];
+static _Atomic enum {
+	UNTRIED,
+	OPEN,
+	CLOSED
+} states[GPUPIPE_SERVICES];
 
-static int open_parts(void)
+/* Tagged messages are left out: they are how we recognise the MPI's endpoint.
+ */
+static const uint64_t capabilities[GPUPIPE_SERVICES] = {
+	[GPUPIPE_COLLECTIVES] = FI_DIRECTED_RECV | FI_SOURCE,
+	[GPUPIPE_WINDOWS] = FI_RMA | FI_ATOMIC | FI_RMA_EVENT,
+};
+
+static int open_parts(struct gpupipe_mpi_endpoint *own)
 {
 	struct fi_av_attr av = {.type = FI_AV_TABLE};
 	struct fi_cq_attr cq = {.format = FI_CQ_FORMAT_TAGGED};
-	int ret = fi_domain(own.fabric, own.info, &own.domain, NULL);
+	int ret = fi_domain(own->fabric, own->info, &own->domain, NULL);
 
 	if (!ret)
-		ret = fi_av_open(own.domain, &av, &own.av, NULL);
+		ret = fi_av_open(own->domain, &av, &own->av, NULL);
 	if (!ret)
-		ret = fi_cq_open(own.domain, &cq, &own.cq, NULL);
+		ret = fi_cq_open(own->domain, &cq, &own->cq, NULL);
 	if (!ret)
-		ret = fi_endpoint(own.domain, own.info, &own.ep, NULL);
+		ret = fi_endpoint(own->domain, own->info, &own->ep, NULL);
 	if (!ret)
-		ret = fi_ep_bind(own.ep, &own.av->fid, 0);
+		ret = fi_ep_bind(own->ep, &own->av->fid, 0);
 	if (!ret)
-		ret = fi_ep_bind(own.ep, &own.cq->fid, FI_TRANSMIT | FI_RECV);
+		ret = fi_ep_bind(own->ep, &own->cq->fid, FI_TRANSMIT | FI_RECV);
 	if (!ret)
-		ret = fi_enable(own.ep);
+		ret = fi_enable(own->ep);
 	if (!ret)
-		ret = fi_open_ops(&own.ep->fid, FI_GPUPIPE_COLL_OPS, 0,
-				  (void **) &own.coll, NULL);
+		ret = fi_open_ops(&own->ep->fid, FI_GPUPIPE_COLL_OPS, 0,
+				  (void **) &own->coll, NULL);
 	return ret ? ret
-		   : fi_open_ops(&own.ep->fid, FI_GPUPIPE_STREAM_OPS, 0,
-				 (void **) &own.stream, NULL);
+		   : fi_open_ops(&own->ep->fid, FI_GPUPIPE_STREAM_OPS, 0,
+				 (void **) &own->stream, NULL);
 }
 
 /* What the program has leaked keeps the endpoint open, and with it the rest. */
-static void close_parts(void)
+static void close_parts(const struct gpupipe_mpi_endpoint *own)
 {
-	void *parts[] = {own.ep, own.cq, own.av, own.domain, own.fabric};
+	void *parts[] = {own->ep, own->cq, own->av, own->domain, own->fabric};
 
 	for (size_t i = 0; i < GPUPIPE_COUNT(parts); i++) {
 		if (parts[i] && fi_close(parts[i]))
@@ -55,13 +66,11 @@ static void close_parts(void)
 	}
 }
 
-/* Tagged messages are left out: they are how we recognise the MPI's endpoint.
- */
-static void open_once(void)
+static bool open_for(enum gpupipe_service service)
 {
+	struct gpupipe_mpi_endpoint *own = &endpoints[service];
 	struct fi_info hints = {
-		.caps = FI_COLLECTIVE | FI_RMA | FI_ATOMIC | FI_HMEM |
-			FI_DIRECTED_RECV | FI_SOURCE | FI_RMA_EVENT,
+		.caps = FI_COLLECTIVE | FI_HMEM | capabilities[service],
 		.ep_attr = &(struct fi_ep_attr){.type = FI_EP_RDM},
 		.domain_attr =
 			&(struct fi_domain_attr){
@@ -71,22 +80,33 @@ static void open_once(void)
 		.fabric_attr = &(struct fi_fabric_attr){0},
 	};
 
-	is_open = !gpupipe_provider_open(&hints, &own.info, &own.fabric) &&
-		  !open_parts();
-	if (!is_open)
-		close_parts();
+	if (!gpupipe_provider_open(&hints, &own->info, &own->fabric) &&
+	    !open_parts(own))
+		return true;
+	close_parts(own);
+	return false;
 }
 
-const struct gpupipe_mpi_endpoint *gpupipe_endpoint_get(void)
+const struct gpupipe_mpi_endpoint *
+gpupipe_endpoint_get(enum gpupipe_service service)
 {
-	pthread_once(&once, open_once);
-	return is_open ? &own : NULL;
+	if (states[service] == UNTRIED) {
+		pthread_mutex_lock(&opening);
+		if (states[service] == UNTRIED)
+			states[service] = open_for(service) ? OPEN : CLOSED;
+		pthread_mutex_unlock(&opening);
+	}
+	return states[service] == OPEN ? &endpoints[service] : NULL;
 }
 
-void gpupipe_endpoint_put(void)
+void gpupipe_endpoints_close(void)
 {
-	if (atomic_exchange(&is_open, false))
-		close_parts();
+	for (int i = 0; i < GPUPIPE_SERVICES; i++) {
+		if (states[i] != OPEN)
+			continue;
+		states[i] = CLOSED;
+		close_parts(&endpoints[i]);
+	}
 }
 
 /* Once it has ended, its owner may free it, unless it waits for on_end. */
@@ -101,13 +121,14 @@ void gpupipe_operation_end(struct gpupipe_operation *operation, int err)
 		on_end(operation);
 }
 
-void gpupipe_endpoint_poll(void)
+void gpupipe_endpoint_poll(enum gpupipe_service service)
 {
+	struct fid_cq *cq =
+		states[service] == OPEN ? endpoints[service].cq : NULL;
 	struct fi_cq_tagged_entry entries[ENTRIES_PER_POLL];
 	fi_addr_t sources[ENTRIES_PER_POLL];
-	ssize_t count = is_open ? fi_cq_readfrom(own.cq, entries,
-						 ENTRIES_PER_POLL, sources)
-				: 0;
+	ssize_t count =
+		cq ? fi_cq_readfrom(cq, entries, ENTRIES_PER_POLL, sources) : 0;
 
 	for (ssize_t i = 0; i < count; i++) {
 		struct gpupipe_operation *operation = entries[i].op_context;
@@ -120,7 +141,7 @@ void gpupipe_endpoint_poll(void)
 	if (count == -FI_EAVAIL) {
 		struct fi_cq_err_entry failed = {0};
 
-		if (fi_cq_readerr(own.cq, &failed, 0) == 1 && failed.op_context)
+		if (fi_cq_readerr(cq, &failed, 0) == 1 && failed.op_context)
 			gpupipe_operation_end(failed.op_context, failed.err);
 	}
 }
@@ -150,33 +171,36 @@ void gpupipe_mpi_take_turn(struct gpupipe_patience *patience, MPI_Comm comm)
 	(void) REAL(Iprobe)(source, RARE_TAG, comm, &found, MPI_STATUS_IGNORE);
 }
 
-void gpupipe_operation_wait(const struct gpupipe_operation *operation,
+void gpupipe_operation_wait(enum gpupipe_service service,
+			    const struct gpupipe_operation *operation,
 			    MPI_Comm comm)
 {
 	struct gpupipe_patience patience = {0};
 
-	for (gpupipe_endpoint_poll(); !operation->ended;
-	     gpupipe_endpoint_poll())
+	for (gpupipe_endpoint_poll(service); !operation->ended;
+	     gpupipe_endpoint_poll(service))
 		gpupipe_mpi_take_turn(&patience, comm);
 }
 
-struct fid_mc *gpupipe_lone_group(void)
+struct fid_mc *gpupipe_lone_group(enum gpupipe_service service)
 {
+	const struct gpupipe_mpi_endpoint *own = &endpoints[service];
 	struct fid_mc *group = NULL;
 
-	own.coll->join(own.ep, &(struct fi_gpupipe_member){0}, 1, 0, 0, &group);
+	own->coll->join(own->ep, &(struct fi_gpupipe_member){0}, 1, 0, 0,
+			&group);
 	return group;
 }
 
-struct fi_gpupipe_coll *gpupipe_lone_barrier(void)
+struct fi_gpupipe_coll *gpupipe_lone_barrier(enum gpupipe_service service)
 {
 	const struct fi_gpupipe_coll_args args = {.kind = FI_GPUPIPE_BARRIER};
-	struct fid_mc *group = gpupipe_lone_group();
+	struct fid_mc *group = gpupipe_lone_group(service);
 	struct fi_gpupipe_coll *barrier = NULL;
 
 	if (!group)
 		return NULL;
-	own.coll->init(group, &args, &barrier);
+	endpoints[service].coll->init(group, &args, &barrier);
 	fi_close(&group->fid);
 	return barrier;
 }

@@ -249,14 +249,17 @@ static void finish(struct gpupipe_own_request *request)
 static struct gpupipe_own_request *poll_all(struct gpupipe_watch *watch)
 {
 	struct gpupipe_own_request *pending = NULL;
+	bool polled[GPUPIPE_SERVICES] = {false};
 
 	gpupipe_device_poll();
-	gpupipe_endpoint_poll();
 	for (int i = 0; i < watch->count; i++) {
 		struct gpupipe_own_request *request = watch->ours[i];
 
 		if (!request || request->finished)
 			continue;
+		if (!polled[request->ops->service])
+			gpupipe_endpoint_poll(request->ops->service);
+		polled[request->ops->service] = true;
 		if (request->operation.ended)
 			finish(request);
 		else

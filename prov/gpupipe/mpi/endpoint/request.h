@@ -17,6 +17,7 @@ struct gpupipe_own_request;
 
 /* Those that return int give 0, or -1 after a fault. */
 struct gpupipe_request_ops {
+	enum gpupipe_service service;
 	/* Posts one operation, with &request->operation as its context. */
 	int (*start)(struct gpupipe_own_request *request);
 	/* Runs in the wait or test that finds the operation ended. */

@@ -16,7 +16,7 @@ struct record {
 	uint64_t node;
 	uint64_t nonce;
 	uint32_t format;
-	/* Its endpoint has never been seen to reach another process. */
+	/* None of its endpoints has been seen to reach another process. */
 	uint32_t untried;
 	char name[NAME_MAX_LEN];
 };
@@ -58,7 +58,8 @@ static bool insert(const struct gpupipe_mpi_endpoint *own,
 int gpupipe_roster_join(const struct gpupipe_roster *roster, uint64_t id,
 			struct fid_mc **group)
 {
-	const struct gpupipe_mpi_endpoint *own = gpupipe_endpoint_get();
+	const struct gpupipe_mpi_endpoint *own =
+		gpupipe_endpoint_get(roster->service);
 
 	if (!roster->remote.count)
 		return own->coll->join(own->ep, roster->members, roster->size,
@@ -101,7 +102,7 @@ static bool passes_trial(MPI_Comm comm, const struct gpupipe_mpi_endpoint *own,
 	while (passed && !trial->ended) {
 		if (gpupipe_now() > deadline)
 			return false;
-		gpupipe_endpoint_poll();
+		gpupipe_endpoint_poll(roster->service);
 		gpupipe_mpi_take_turn(&patience, comm);
 	}
 	passed = passed && !trial->err;
@@ -167,9 +168,10 @@ static bool connect_all(MPI_Comm comm, const struct gpupipe_mpi_endpoint *own,
 	return true;
 }
 
-static struct gpupipe_roster *new_roster(MPI_Comm comm)
+static struct gpupipe_roster *new_roster(MPI_Comm comm,
+					 enum gpupipe_service service)
 {
-	struct gpupipe_roster draft = {.refs = 1}, *roster;
+	struct gpupipe_roster draft = {.refs = 1, .service = service}, *roster;
 
 	REAL(Comm_rank)(comm, &draft.rank);
 	REAL(Comm_size)(comm, &draft.local.count);
@@ -183,11 +185,12 @@ static struct gpupipe_roster *new_roster(MPI_Comm comm)
 	return roster;
 }
 
-struct gpupipe_roster *gpupipe_roster_open(MPI_Comm comm, bool willing)
+struct gpupipe_roster *
+gpupipe_roster_open(MPI_Comm comm, enum gpupipe_service service, bool willing)
 {
 	const struct gpupipe_mpi_endpoint *own =
-		willing && !failed ? gpupipe_endpoint_get() : NULL;
-	struct gpupipe_roster *roster = own ? new_roster(comm) : NULL;
+		willing && !failed ? gpupipe_endpoint_get(service) : NULL;
+	struct gpupipe_roster *roster = own ? new_roster(comm, service) : NULL;
 	struct record mine, *records = roster ? calloc(larger_count(roster),
 						       2 * sizeof(*records))
 					      : NULL;

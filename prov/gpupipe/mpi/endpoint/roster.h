@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
-/* Where a communicator's ranks are, on the companion's own endpoint. */
+/* Where a communicator's ranks are, on one of the companion's endpoints. */
 
 #ifndef GPUPIPE_MPI_ENDPOINT_ROSTER_H
 #define GPUPIPE_MPI_ENDPOINT_ROSTER_H
@@ -9,6 +9,7 @@
 
 struct gpupipe_roster {
 	atomic_int refs;
+	enum gpupipe_service service;
 	int rank, size;
 	/* The members in our group, and in an intercommunicator's other one. */
 	struct gpupipe_roster_part {
@@ -24,7 +25,8 @@ struct gpupipe_roster {
  * any rank is not `willing`, has no endpoint or cannot be reached, every rank
  * gets NULL.
  */
-struct gpupipe_roster *gpupipe_roster_open(MPI_Comm comm, bool willing);
+struct gpupipe_roster *
+gpupipe_roster_open(MPI_Comm comm, enum gpupipe_service service, bool willing);
 
 /* Opens a group of all the members. Returns 0 or -FI_E*. */
 int gpupipe_roster_join(const struct gpupipe_roster *roster, uint64_t id,

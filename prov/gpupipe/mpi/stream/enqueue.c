@@ -74,7 +74,7 @@ context_on(const struct gpupipe_mpi_stream *stream)
 	({                                                                     \
 		int ret_;                                                      \
 		while ((ret_ = (int) (call)) == -FI_EAGAIN)                    \
-			gpupipe_endpoint_poll();                               \
+			gpupipe_endpoint_poll(GPUPIPE_COLLECTIVES);            \
 		ret_;                                                          \
 	})
 
@@ -89,7 +89,8 @@ bool gpupipe_stream_reaches(const void *addr)
 int gpupipe_enqueue_messages(const struct gpupipe_mpi_stream *stream,
 			     struct fi_gpupipe_stream_op *ops, size_t count)
 {
-	const struct gpupipe_mpi_endpoint *own = gpupipe_endpoint_get();
+	const struct gpupipe_mpi_endpoint *own =
+		gpupipe_endpoint_get(GPUPIPE_COLLECTIVES);
 	int ret = 0;
 
 	for (size_t i = 0; i < count; i++) {
@@ -108,7 +109,8 @@ int gpupipe_enqueue_messages(const struct gpupipe_mpi_stream *stream,
 int gpupipe_enqueue_collective(const struct gpupipe_mpi_stream *stream,
 			       struct fi_gpupipe_coll *coll)
 {
-	const struct gpupipe_mpi_endpoint *own = gpupipe_endpoint_get();
+	const struct gpupipe_mpi_endpoint *own =
+		gpupipe_endpoint_get(GPUPIPE_COLLECTIVES);
 	struct gpupipe_operation *context = context_on(stream);
 	int ret = context ? PERSIST(own->coll->enqueue(coll, stream->attached,
 						       context))
@@ -122,7 +124,8 @@ int gpupipe_enqueue_collective(const struct gpupipe_mpi_stream *stream,
 
 int gpupipe_send_and_free(void *data, size_t len, fi_addr_t peer, uint64_t tag)
 {
-	const struct gpupipe_mpi_endpoint *own = gpupipe_endpoint_get();
+	const struct gpupipe_mpi_endpoint *own =
+		gpupipe_endpoint_get(GPUPIPE_COLLECTIVES);
 	struct gpupipe_operation *context = new_errand(data);
 	int ret;
 
@@ -140,7 +143,8 @@ int gpupipe_send_and_free(void *data, size_t len, fi_addr_t peer, uint64_t tag)
  */
 int gpupipe_stream_catch_up(const struct gpupipe_stream_comm *on)
 {
-	const struct gpupipe_mpi_endpoint *own = gpupipe_endpoint_get();
+	const struct gpupipe_mpi_endpoint *own =
+		gpupipe_endpoint_get(GPUPIPE_COLLECTIVES);
 	struct gpupipe_operation reached = {0};
 	int ret;
 
@@ -151,13 +155,13 @@ int gpupipe_stream_catch_up(const struct gpupipe_stream_comm *on)
 	ret = PERSIST(own->coll->enqueue(on->stream->mark, on->stream->attached,
 					 &reached));
 	if (!ret)
-		gpupipe_operation_wait(&reached, on->comm);
+		gpupipe_operation_wait(GPUPIPE_COLLECTIVES, &reached, on->comm);
 	return gpupipe_endpoint_check(ret ? ret : reached.err);
 }
 
 int gpupipe_enqueued_check(void)
 {
-	gpupipe_endpoint_poll();
+	gpupipe_endpoint_poll(GPUPIPE_COLLECTIVES);
 	return gpupipe_endpoint_check(atomic_exchange(&first_error, 0));
 }
 
@@ -168,7 +172,7 @@ int gpupipe_enqueued_finish(void)
 	if (!gpupipe_stream_comms_seen)
 		return 0;
 	while (unfinished) {
-		gpupipe_endpoint_poll();
+		gpupipe_endpoint_poll(GPUPIPE_COLLECTIVES);
 		gpupipe_mpi_take_turn(&patience, MPI_COMM_SELF);
 	}
 	return gpupipe_enqueued_check();

@@ -96,14 +96,15 @@ static int await(const struct gpupipe_message *message,
 		 const struct fi_gpupipe_stream_op *op,
 		 struct gpupipe_operation *arrival)
 {
-	struct fid_ep *ep = gpupipe_endpoint_get()->ep;
+	struct fid_ep *ep = gpupipe_endpoint_get(GPUPIPE_COLLECTIVES)->ep;
 	ssize_t ret;
 
 	while ((ret = fi_trecv(ep, op->buf, op->len, NULL, op->peer, op->tag,
 			       op->ignore, arrival)) == -FI_EAGAIN)
-		gpupipe_endpoint_poll();
+		gpupipe_endpoint_poll(GPUPIPE_COLLECTIVES);
 	if (!ret)
-		gpupipe_operation_wait(arrival, message->on.comm);
+		gpupipe_operation_wait(GPUPIPE_COLLECTIVES, arrival,
+				       message->on.comm);
 	return gpupipe_endpoint_check(ret ? (int) ret : arrival->err);
 }
 

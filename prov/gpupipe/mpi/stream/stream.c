@@ -59,7 +59,7 @@ static void put(struct gpupipe_mpi_stream *stream)
 
 	if (!stream || --stream->refs)
 		return;
-	own = gpupipe_endpoint_get();
+	own = gpupipe_endpoint_get(GPUPIPE_COLLECTIVES);
 	if (stream->mark)
 		own->coll->free(stream->mark);
 	if (stream->attached)
@@ -95,7 +95,8 @@ static bool decode(MPI_Info info, void **cuda_stream)
 
 static int attach(struct gpupipe_mpi_stream *stream, MPI_Info info)
 {
-	const struct gpupipe_mpi_endpoint *own = gpupipe_endpoint_get();
+	const struct gpupipe_mpi_endpoint *own =
+		gpupipe_endpoint_get(GPUPIPE_COLLECTIVES);
 
 	if (!decode(info, &stream->cuda_stream))
 		return gpupipe_fault(
@@ -110,7 +111,7 @@ static int attach(struct gpupipe_mpi_stream *stream, MPI_Info info)
 		return gpupipe_fault(MPI_ERR_OTHER,
 				     "cannot use that CUDA stream; "
 				     "FI_LOG_LEVEL=warn says why");
-	stream->mark = gpupipe_lone_barrier();
+	stream->mark = gpupipe_lone_barrier(GPUPIPE_COLLECTIVES);
 	return stream->mark ? 0 : gpupipe_fault_no_memory();
 }
 

@@ -378,7 +378,8 @@ static void free_request(struct gpupipe_own_request *own)
 }
 
 static const struct gpupipe_request_ops request_ops = {
-	start_request, finish_request, raise_error, free_request};
+	GPUPIPE_WINDOWS, start_request, finish_request, raise_error,
+	free_request};
 
 static int make_request(const struct gpupipe_call *call)
 {

@@ -48,7 +48,7 @@ static void serve(void)
 	if (!provider || !gpupipe_window_count)
 		return;
 	provider->device_op_begin();
-	gpupipe_endpoint_poll();
+	gpupipe_endpoint_poll(GPUPIPE_WINDOWS);
 	provider->device_op_end();
 }
 

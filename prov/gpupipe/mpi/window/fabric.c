@@ -4,7 +4,8 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
 
-#include "mpi/coll/team.h"
+#include "mpi/endpoint/roster.h"
+#include "mpi/endpoint/settle.h"
 #include "mpi/type/datatype.h"
 #include "mpi/util/fault.h"
 #include "mpi/window/fabric.h"
@@ -22,7 +23,7 @@
 /* Makes a call on `ep` until the provider has room for it. */
 #define POST(window, call)                                                     \
 	({                                                                     \
-		struct fid_ep *ep = gpupipe_endpoint_get()->ep;                \
+		struct fid_ep *ep = gpupipe_endpoint_get(GPUPIPE_WINDOWS)->ep; \
 		struct gpupipe_spin spin_ = {0};                               \
 		ssize_t ret_;                                                  \
                                                                                \
@@ -38,10 +39,11 @@ static int expose(struct gpupipe_window *window,
 
 	if (!extent->size)
 		return 0;
-	return gpupipe_endpoint_check(fi_mr_reg(
-		gpupipe_endpoint_get()->domain, (void *) extent->address,
-		extent->size, FI_REMOTE_READ | FI_REMOTE_WRITE, 0, extent->key,
-		0, &exposure->mr, NULL));
+	return gpupipe_endpoint_check(
+		fi_mr_reg(gpupipe_endpoint_get(GPUPIPE_WINDOWS)->domain,
+			  (void *) extent->address, extent->size,
+			  FI_REMOTE_READ | FI_REMOTE_WRITE, 0, extent->key, 0,
+			  &exposure->mr, NULL));
 }
 
 static void hide(struct gpupipe_window *window,
@@ -331,8 +333,9 @@ static int post_atomics(struct gpupipe_transfer *transfer,
 				    .datatype = update->datatype,
 				    .op = update->op};
 	size_t most;
-	int ret = gpupipe_endpoint_check(fi_atomicvalid(
-		gpupipe_endpoint_get()->ep, msg.datatype, FI_SUM, &most));
+	int ret = gpupipe_endpoint_check(
+		fi_atomicvalid(gpupipe_endpoint_get(GPUPIPE_WINDOWS)->ep,
+			       msg.datatype, FI_SUM, &most));
 
 	while (!ret && cursor.done < cursor.len) {
 		uint64_t at = cursor.done, flags;
@@ -384,15 +387,11 @@ static const struct gpupipe_route route = {
 
 void gpupipe_fabric_route_open(struct gpupipe_window *window, MPI_Comm comm)
 {
-	const struct gpupipe_mpi_team *team = gpupipe_team_of(comm);
-
-	if (team && team->roster) {
-		window->roster = team->roster;
-		window->roster->refs++;
-	} else if (!(window->roster = gpupipe_roster_open(comm, true))) {
+	window->roster = gpupipe_roster_open(comm, GPUPIPE_WINDOWS, true);
+	if (!window->roster)
 		return;
-	}
 	for (int i = 0; i < window->size; i++)
 		window->targets[i].addr = window->roster->members[i].addr;
+	gpupipe_settle_prepare(GPUPIPE_WINDOWS);
 	window->route = &route;
 }

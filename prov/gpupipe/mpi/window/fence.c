@@ -50,7 +50,8 @@ struct gpupipe_window_fence {
 static int open_counter(struct gpupipe_window *window)
 {
 	const struct gpupipe_extent *extent = &window->memory.extent;
-	struct fid_domain *domain = gpupipe_endpoint_get()->domain;
+	struct fid_domain *domain =
+		gpupipe_endpoint_get(GPUPIPE_WINDOWS)->domain;
 	struct gpupipe_window_fence *fence = window->fence;
 	int ret = fi_cntr_open(domain, &(struct fi_cntr_attr){0},
 			       &fence->landed, NULL);
@@ -68,7 +69,8 @@ static int open_counter(struct gpupipe_window *window)
 
 static int open_collective(struct gpupipe_window *window)
 {
-	const struct gpupipe_mpi_endpoint *own = gpupipe_endpoint_get();
+	const struct gpupipe_mpi_endpoint *own =
+		gpupipe_endpoint_get(GPUPIPE_WINDOWS);
 	struct gpupipe_window_fence *fence = window->fence;
 	size_t len = fence->words * sizeof(*fence->own);
 	const struct fi_gpupipe_coll_args barrier = {
@@ -116,7 +118,7 @@ void gpupipe_fence_close(struct gpupipe_window *window)
 	if (!fence)
 		return;
 	if (fence->coll)
-		gpupipe_endpoint_get()->coll->free(fence->coll);
+		gpupipe_endpoint_get(GPUPIPE_WINDOWS)->coll->free(fence->coll);
 	if (fence->mr)
 		fi_close(&fence->mr->fid);
 	if (fence->landed)
@@ -157,7 +159,8 @@ static int start_sum(struct gpupipe_window *window,
 	for (size_t i = 0; i < fence->words; i++)
 		fence->own[i] = atomic_exchange(&fence->next[i], 0);
 	fence->own[LOST] = fence->lost;
-	return gpupipe_endpoint_get()->coll->start(fence->coll, 0, operation);
+	return gpupipe_endpoint_get(GPUPIPE_WINDOWS)
+		->coll->start(fence->coll, 0, operation);
 }
 
 /* The targets of our puts would wait for ever for one that has failed. */

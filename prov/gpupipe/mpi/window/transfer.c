@@ -152,7 +152,7 @@ void gpupipe_window_poll(struct gpupipe_window *window,
 
 	gpupipe_device_poll();
 	if (window->roster)
-		gpupipe_endpoint_poll();
+		gpupipe_endpoint_poll(GPUPIPE_WINDOWS);
 	if (gpupipe_mpi_is_due(&spin->patience) || window->proxy) {
 		REAL(Request_get_status)
 		(window->idle, &done, MPI_STATUS_IGNORE);

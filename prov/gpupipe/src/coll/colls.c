@@ -26,6 +26,14 @@ static bool run_hook(struct gpupipe_hook *hook)
 	return moved;
 }
 
+/* Unless the domain sleeps on the core's fds, no message wakes it. */
+static bool needs_polling(const struct gpupipe_colls *colls)
+{
+	return gpupipe_jobs_need_polling(colls) ||
+	       (!colls->endpoint->domain->sleeps &&
+		!gpupipe_list_empty(&colls->runs));
+}
+
 static uint64_t sleep_limit(struct gpupipe_hook *hook, uint64_t idle)
 {
 	const struct gpupipe_colls *colls =
@@ -33,7 +41,7 @@ static uint64_t sleep_limit(struct gpupipe_hook *hook, uint64_t idle)
 
 	if (!gpupipe_list_empty(&colls->ready) || colls->disputes.has_notice)
 		return 0;
-	if (!gpupipe_jobs_need_polling(colls))
+	if (!needs_polling(colls))
 		return GPUPIPE_TICK;
 	return gpupipe_min(gpupipe_max(idle / NAP_SHARE_OF_IDLE, NAP_MIN),
 			   NAP_MAX);

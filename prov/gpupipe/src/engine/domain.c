@@ -35,7 +35,6 @@ static int start_thread(struct gpupipe_domain *domain,
 {
 	domain->background.automatic =
 		info->domain_attr->data_progress == FI_PROGRESS_AUTO;
-	domain->sleeps = domain->background.automatic;
 	if (domain->background.automatic)
 		return gpupipe_progress_thread_start(domain);
 	if (domain->settings.progress_thread)

@@ -41,6 +41,13 @@ static void init(struct gpupipe_endpoint *endpoint)
 	gpupipe_exports_init(&rndv->exports, gpupipe_reclaim_revoke);
 }
 
+/* No message of a collective is urgent unless we are polling for it. */
+static bool is_for_collectives_alone(const struct fi_info *info)
+{
+	return (info->caps & FI_COLLECTIVE) &&
+	       !(info->caps & (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC));
+}
+
 int gpupipe_endpoint_open(struct gpupipe_domain *domain,
 			  const struct fi_info *info,
 			  struct gpupipe_endpoint **opened)
@@ -50,6 +57,8 @@ int gpupipe_endpoint_open(struct gpupipe_domain *domain,
 
 	if (!endpoint)
 		return -FI_ENOMEM;
+	if (domain->background.automatic && !is_for_collectives_alone(info))
+		domain->sleeps = true;
 	endpoint->domain = domain;
 	endpoint->conns.events = &gpupipe_peer_events;
 	endpoint->conns.settings = &domain->settings;

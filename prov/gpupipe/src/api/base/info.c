@@ -181,7 +181,7 @@ static uint64_t grant_caps(uint64_t asked)
 		return ALL_CAPS & ~OPT_IN_CAPS;
 	if (caps & FI_SOURCE_ERR)
 		caps |= FI_SOURCE;
-	if (!(caps & TRANSFER_CAPS))
+	if (!(caps & (TRANSFER_CAPS | FI_COLLECTIVE)))
 		caps |= TRANSFER_CAPS;
 	if ((caps & (FI_MSG | FI_TAGGED)) && !(caps & MSG_DIRECTIONS))
 		caps |= MSG_DIRECTIONS;

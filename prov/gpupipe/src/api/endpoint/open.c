@@ -77,7 +77,7 @@ static bool is_transmit_only(const struct fi_info *info)
 {
 	return info->ep_attr->tx_ctx_cnt == FI_SHARED_CONTEXT &&
 	       !info->ep_attr->rx_ctx_cnt && info->caps &&
-	       !(info->caps & (FI_MSG | FI_TAGGED));
+	       !(info->caps & (FI_MSG | FI_TAGGED | FI_COLLECTIVE));
 }
 
 static int init(struct gpupipe_ep *ep, const struct request *request)
