@@ -186,7 +186,8 @@ void keep_waiting(double *deadline, const char *what, const char *file,
 		print_stats();
 		check_fail(file, line, "timed out waiting for %s", what);
 	}
-	usleep(polls < 4096 ? 1 : 500);
+	/* A wait of seconds is mostly one for a timeout. */
+	usleep(polls < 4096 ? 1 : polls < 65536 ? 500 : 3000);
 }
 
 int fork_ranks(int count)
