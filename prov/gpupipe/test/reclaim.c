@@ -20,14 +20,16 @@ static void fabric_barrier(struct node *me)
 
 static void free_and_pass_a_barrier(int late_rank)
 {
-	struct ft_buf *out, *in, head;
+	struct ft_buf *in, head;
+	CUdeviceptr out;
 	struct node *me;
 
 	need_simulator();
 	me = open_ipc_ranks();
-	out = blank(FT_DEVICE, me == alice ? 1024 * FT_MIB : FT_MIB);
 	in = blank(FT_DEVICE, FT_MIB);
-	head = (struct ft_buf){out->ptr, FT_MIB};
+	/* Not blanked, since touching a gigabyte takes seconds. */
+	FT_CU(cuMemAlloc(&out, me == alice ? FT_GIB : FT_MIB));
+	head = (struct ft_buf){(char *) (uintptr_t) out, FT_MIB};
 	EXPECT_DONE(me == alice ? post_tsend(alice, bob, &head, 1)
 				: post_trecv(bob, alice, in, 1));
 	CHECK_EQ(gpu_usage(0).ipc_mappings, me == bob);
@@ -36,9 +38,11 @@ static void free_and_pass_a_barrier(int late_rank)
 	if (ranks.rank == late_rank)
 		usleep(late_rank ? 300000 : 20000);
 	if (me == alice)
-		release(out);
+		FT_CU(cuMemFree(out));
 	fabric_barrier(me);
 	CHECK_EQ(gpu_usage(0).ipc_mappings, 0);
+	if (me == bob)
+		FT_CU(cuMemFree(out));
 }
 
 TEST(reclaim, a_peer_that_waits_in_the_barrier_unmaps_before_it_leaves)

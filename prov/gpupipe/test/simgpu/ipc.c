@@ -34,6 +34,19 @@ static uint64_t inode_of(int fd)
 	return fstat(fd, &status) ? 0 : status.st_ino;
 }
 
+/* Leaves holes where it can, since each new page of a file is a fault. */
+static void copy_to_zeros(char *to, const char *from, size_t size)
+{
+	static const char zeros[4096];
+
+	for (size_t at = 0; at < size; at += sizeof(zeros)) {
+		size_t len = sim_min(size - at, sizeof(zeros));
+
+		if (memcmp(from + at, zeros, len) != 0)
+			memcpy(to + at, from + at, len);
+	}
+}
+
 static CUresult move_to_file(struct sim_region *region)
 {
 	int fd = memfd_create("simgpu-ipc", MFD_CLOEXEC);
@@ -46,7 +59,7 @@ static CUresult move_to_file(struct sim_region *region)
 		close(fd);
 		return SIM_ERROR(OUT_OF_MEMORY);
 	}
-	memcpy(data, region->data, region->size);
+	copy_to_zeros(data, region->data, region->size);
 	munmap(region->data, region->size);
 	region->data = data;
 	region->fd = fd;
