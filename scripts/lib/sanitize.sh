@@ -6,7 +6,10 @@
 # under it, and builds there the provider, its test doubles and the targets.
 sanitized_build() {
 	BUILD_DIR=$BUILD_DIR/$1
-	quietly "$TOP/scripts/build" --enable-sanitizer="$2" CFLAGS="-Og -g1" \
+	mkdir -p "$BUILD_DIR"
+	# Two checks that share the folder may run at once.
+	quietly flock "$BUILD_DIR" \
+		"$TOP/scripts/build" --enable-sanitizer="$2" CFLAGS="-Og -g1" \
 		OPENMPI_MPICC=no MPICH_MPICC=no -- \
 		prov/gpupipe/.libs/libgpupipe-relay-fi.so \
 		prov/gpupipe/test/simgpu/libcuda.la \
