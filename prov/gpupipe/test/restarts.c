@@ -55,7 +55,11 @@ static void send_to_successor(enum notice notice)
 		if (notice == INSERTS_AGAIN)
 			CHECK_OK(fi_av_remove(me->ft.av, &me->addrs[bob->index],
 					      1, 0));
-		if (notice != NEVER_POLLS)
+		/* A packet's age leaves out a delay on its way, as load makes.
+		 */
+		if (notice == NEVER_POLLS)
+			usleep(300000);
+		else
 			progress_for(0.3);
 		if (notice == INSERTS_AGAIN)
 			me->addrs[bob->index] =
