@@ -7,6 +7,7 @@
 #include <rdma/fi_errno.h>
 
 #include "mem/import.h"
+#include "util/index.h"
 #include "util/shared.h"
 
 static struct {
@@ -65,7 +66,7 @@ static void make_room(size_t bytes)
 	}
 }
 
-/* Keys are hashed and compared as bytes. */
+/* Keys are compared as bytes. */
 static void make_key(struct gpupipe_import_key *key,
 		     const struct gpupipe_identity *owner, uint64_t id,
 		     const struct gpupipe_gpu *gpu)
@@ -77,6 +78,12 @@ static void make_key(struct gpupipe_import_key *key,
 		key->context = gpu->context;
 }
 
+/* A collective looks up two for each rank, and hashing bytes takes long. */
+static unsigned int hash_of(const struct gpupipe_import_key *key)
+{
+	return (unsigned int) gpupipe_hash(key->process, key->id);
+}
+
 /* A batch mostly comes out of one allocation. */
 static struct gpupipe_import *look_up(const struct gpupipe_import_key *key)
 {
@@ -84,7 +91,8 @@ static struct gpupipe_import *look_up(const struct gpupipe_import_key *key)
 		cache.lru.prev, struct gpupipe_import, lru_link);
 
 	if (!cache.table || memcmp(&import->key, key, sizeof(*key)) != 0)
-		HASH_FIND(hh, cache.table, key, sizeof(*key), import);
+		HASH_FIND_BYHASHVALUE(hh, cache.table, key, sizeof(*key),
+				      hash_of(key), import);
 	return import;
 }
 
@@ -113,7 +121,8 @@ static struct gpupipe_import *add(const struct gpupipe_import_key *key,
 	import->key = *key;
 	import->owner_pid = owner_pid;
 	gpupipe_list_init(&import->lru_link);
-	HASH_ADD(hh, cache.table, key, sizeof(*key), import);
+	HASH_ADD_BYHASHVALUE(hh, cache.table, key, sizeof(*key), hash_of(key),
+			     import);
 	if (gpupipe_hash_added(import))
 		return import;
 	free(import);

@@ -9,8 +9,8 @@
 
 #define WARP 32
 #define THREADS 256
-/* Past this many blocks in a row, threads loop. */
-#define BLOCKS_MAX 1024
+/* Past this many blocks in all, threads loop. */
+#define BLOCKS_MAX 16384
 /* A stream that has failed writes no signal, so we also ask the driver. */
 #define QUERY_INTERVAL (50 * GPUPIPE_USEC)
 
@@ -111,8 +111,8 @@ static int launch(struct gpupipe_reduce_queue *queue, bool last)
 		GPUPIPE_REDUCE_VECTOR;
 	bool lone = vectors * rows <= GPUPIPE_REDUCE_THREADS_MAX;
 	size_t threads = lone ? vectors : gpupipe_min(vectors, THREADS);
-	size_t blocks =
-		gpupipe_min((vectors + threads - 1) / threads, BLOCKS_MAX);
+	size_t blocks = gpupipe_min((vectors + threads - 1) / threads,
+				    BLOCKS_MAX / rows);
 	void *parameters[] = {next};
 
 	next->signal = last && lone ? (uint32_t *) queue->signal : NULL;

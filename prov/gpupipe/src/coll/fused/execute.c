@@ -143,6 +143,13 @@ static void add_destination(struct view *view, uint32_t rank, uint32_t block)
 			address_of(view, rank, GPUPIPE_OUTPUT, block);
 }
 
+static void submit(struct view *view, size_t len)
+{
+	view->task.len = len;
+	gpupipe_reduce_add(view->mappings->kernel, &view->task);
+	view->task.sources = view->task.destinations = 0;
+}
+
 /* Submits our share of the task. A mask of executors split `whole` bytes
  * evenly. */
 static void submit_share(struct view *view, size_t len, size_t whole,
@@ -160,14 +167,7 @@ static void submit_share(struct view *view, size_t len, size_t whole,
 		task->from[i] += offset;
 	for (unsigned int i = 0; i < task->destinations; i++)
 		task->to[i] += offset;
-	task->len = gpupipe_min(each, len - offset);
-	gpupipe_reduce_add(view->mappings->kernel, task);
-	task->sources = task->destinations = 0;
-}
-
-static void submit(struct view *view, size_t len)
-{
-	submit_share(view, len, len, 1U << view->plan->rank);
+	submit(view, gpupipe_min(each, len - offset));
 }
 
 /* In an exscan, the last rank's input and the first rank's output play no part.
