@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "conn/age.h"
 #include "harness/harness.h"
 
 #define TAG 5
@@ -26,6 +27,22 @@ static uint64_t receive_number(struct node *node)
 	return number;
 }
 
+/* Every packet is then read long after it was sent. */
+static void wait_slowly_for_message(struct node *node)
+{
+	struct fi_cq_tagged_entry entry;
+	uint64_t number = 0;
+	struct fi_context2 context;
+	ssize_t ret;
+
+	POST(fi_trecv(node->ep, &number, sizeof(number), NULL, FI_ADDR_UNSPEC,
+		      TAG, 0, &context));
+	while ((ret = fi_cq_read(node->ft.cq, &entry, 1)) == -FI_EAGAIN)
+		usleep(200000);
+	CHECK_EQ(ret, 1);
+	CHECK_EQ(number, 0);
+}
+
 enum notice {
 	NEVER_POLLS,
 	POLLS_MEANWHILE,
@@ -33,7 +50,7 @@ enum notice {
 };
 
 /* Bob is killed, and the third rank takes his address. */
-static void send_to_successor(enum notice notice)
+static void send_to_successor(enum notice notice, bool reads_late)
 {
 	struct node *me;
 
@@ -55,11 +72,7 @@ static void send_to_successor(enum notice notice)
 		if (notice == INSERTS_AGAIN)
 			CHECK_OK(fi_av_remove(me->ft.av, &me->addrs[bob->index],
 					      1, 0));
-		/* A packet's age leaves out a delay on its way, as load makes.
-		 */
-		if (notice == NEVER_POLLS)
-			usleep(300000);
-		else
+		if (notice != NEVER_POLLS)
 			progress_for(0.3);
 		if (notice == INSERTS_AGAIN)
 			me->addrs[bob->index] =
@@ -72,6 +85,8 @@ static void send_to_successor(enum notice notice)
 	for (uint64_t i = 0; i < MESSAGES; i++) {
 		if (me == alice)
 			send_number(alice, bob, i);
+		else if (reads_late && !i)
+			wait_slowly_for_message(me);
 		else
 			CHECK_EQ(receive_number(me), i);
 	}
@@ -81,17 +96,57 @@ static void send_to_successor(enum notice notice)
 #define SUCCESSOR_TESTS(name, notice)                                          \
 	TEST(restarts, name##_on_the_network)                                  \
 	{                                                                      \
-		send_to_successor(notice);                                     \
+		send_to_successor(notice, false);                              \
 	}                                                                      \
 	TEST(restarts, name##_on_one_host)                                     \
 	{                                                                      \
 		allow_same_node();                                             \
-		send_to_successor(notice);                                     \
+		send_to_successor(notice, false);                              \
 	}
 
 SUCCESSOR_TESTS(a_sender_that_never_polled, NEVER_POLLS)
 SUCCESSOR_TESTS(a_sender_that_polled_meanwhile, POLLS_MEANWHILE)
 SUCCESSOR_TESTS(a_sender_that_inserts_again, INSERTS_AGAIN)
+
+TEST(restarts, a_successor_that_reads_late_gets_no_duplicate)
+{
+	no_progress_thread();
+	send_to_successor(NEVER_POLLS, true);
+}
+
+/* Too high an age loses a message, and too low a one repeats it. */
+TEST(restarts, an_age_lacks_only_the_least_delay)
+{
+	const uint64_t rounding =
+		2 * GPUPIPE_WIRE_TIME_UNIT * GPUPIPE_AGE_ROUNDING;
+	unsigned short seed[3] = {1};
+
+	for (int peer = 0; peer < 1000; peer++) {
+		uint64_t ours = (uint64_t) nrand48(seed) << 20;
+		uint64_t theirs =
+			peer % 2 ? (uint64_t) nrand48(seed) << 20 : ours;
+		uint64_t least_delay = theirs == ours ? 0 : UINT64_MAX;
+		uint32_t least_lag = 0;
+
+		for (int i = 0; i < 20; i++) {
+			uint64_t pause = (uint64_t) nrand48(seed) << 16;
+			uint64_t delay = (uint64_t) nrand48(seed) >> i;
+			uint64_t age =
+				i % 3 ? 1 + ((uint64_t) nrand48(seed) >> i) : 0;
+			struct gpupipe_wire_times times =
+				gpupipe_times_for(theirs += pause, age);
+			uint64_t now = (ours += pause) + delay, found, expected;
+
+			if (!i && theirs != ours)
+				least_lag = gpupipe_lag_of(times, now);
+			least_delay = gpupipe_min(least_delay, delay);
+			expected = age ? age + delay - least_delay : 0;
+			found = gpupipe_age_on_arrival(times, now, &least_lag);
+			CHECK(found <= expected);
+			CHECK(found + rounding >= expected);
+		}
+	}
+}
 
 /* Alice closes and reopens as soon as her sends have completed. */
 static void outrun_a_slow_receiver(void)

@@ -67,6 +67,18 @@ static uint64_t hash_namespace(uint64_t hash, const char *name)
 	return hash_file_id(hash, path);
 }
 
+/* Time namespaces share a clock if their offsets are equal. */
+static uint64_t hash_clock_offsets(uint64_t hash)
+{
+	char offsets[128];
+
+	/* Offsets of 0 must hash as none do, since the file may be empty. */
+	if (!read_text("/proc/self/timens_offsets", offsets, sizeof(offsets)) ||
+	    !strpbrk(offsets, "123456789"))
+		return hash;
+	return gpupipe_hash_bytes(hash, offsets, strlen(offsets));
+}
+
 void gpupipe_identity_get(struct gpupipe_identity *identity)
 {
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -81,6 +93,7 @@ void gpupipe_identity_get(struct gpupipe_identity *identity)
 		self.space = hash_namespace(self.space, "pid");
 		self.space = hash_namespace(self.space, "net");
 		self.space = hash_file_id(self.space, "/dev/shm");
+		self.space = hash_clock_offsets(self.space);
 	}
 	*identity = self;
 	pthread_mutex_unlock(&lock);

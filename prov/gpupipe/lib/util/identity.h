@@ -11,8 +11,7 @@
 struct gpupipe_identity {
 	/* The running kernel, the same in every container on it. */
 	uint64_t host;
-	/* Equal where user, process ids, network and /dev/shm are all shared.
-	 */
+	/* Equal where user, pids, network, /dev/shm and clock are shared. */
 	uint64_t space;
 	/* Random, so that it is never reused as a pid is. */
 	uint64_t process;

@@ -176,6 +176,8 @@ struct gpupipe_conn {
 	bool ipc;
 	uint64_t instance;
 	struct gpupipe_identity identity;
+	/* See conn/age.h. */
+	uint32_t least_lag;
 
 	UT_hash_handle hh;
 	const char *name;

@@ -12,7 +12,7 @@
 #define GPUPIPE_PACKET_HEADROOM                                                \
 	(sizeof(struct gpupipe_wire_packet) +                                  \
 	 sizeof(struct gpupipe_wire_hello) + GPUPIPE_NAME_MAX +                \
-	 sizeof(uint64_t))
+	 sizeof(struct gpupipe_wire_times))
 
 enum gpupipe_packet_size {
 	GPUPIPE_PACKET_SMALL,

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "conn/receive.h"
+#include "conn/age.h"
 #include "conn/rails.h"
 #include "conn/reorder.h"
 #include "conn/reset.h"
@@ -200,6 +201,16 @@ static bool starts_epoch(const struct gpupipe_conn *conn,
 	       (int16_t) (header->epoch - conn->seq.their_epoch) > 0;
 }
 
+/* An earlier endpoint at our address may have read such a packet. */
+static bool predates_us(struct gpupipe_conn *conn,
+			struct gpupipe_wire_times times)
+{
+	uint64_t now = gpupipe_now();
+
+	return gpupipe_age_on_arrival(times, now, &conn->least_lag) >
+	       now - conn->table->opened_at;
+}
+
 static int take_hello(struct gpupipe_conn_table *table,
 		      const struct gpupipe_wire_packet *header,
 		      struct gpupipe_cursor *cursor, bool by_core,
@@ -209,7 +220,8 @@ static int take_hello(struct gpupipe_conn_table *table,
 		gpupipe_cursor_take(cursor, sizeof(*hello));
 	const void *name =
 		hello ? gpupipe_cursor_take(cursor, hello->name_len) : NULL;
-	const uint64_t *age = gpupipe_cursor_take(cursor, sizeof(*age));
+	const struct gpupipe_wire_times *times =
+		gpupipe_cursor_take(cursor, sizeof(*times));
 	struct gpupipe_conn *conn;
 	int ret;
 
@@ -222,7 +234,7 @@ static int take_hello(struct gpupipe_conn_table *table,
 		refuse_version(conn, header->version);
 		return 0;
 	}
-	if (!age)
+	if (!times)
 		return -FI_EINVAL;
 	/*
 	 * Packets in a mailbox are older; read them before the epoch changes.
@@ -234,12 +246,14 @@ static int take_hello(struct gpupipe_conn_table *table,
 		    conn->health.state == GPUPIPE_PEER_INCOMPATIBLE)
 			replace_peer(conn);
 		learn_identity(conn, hello);
+		conn->least_lag =
+			gpupipe_conn_same_space(conn)
+				? 0
+				: gpupipe_lag_of(*times, gpupipe_now());
 	}
 	if (starts_epoch(conn, header, hello))
 		begin_epoch(conn, header, hello);
-	/* It was for an earlier endpoint at our address, which may have read
-	 * it. */
-	if (*age && *age > gpupipe_now() - table->opened_at)
+	if (predates_us(conn, *times))
 		cursor->left = 0;
 	*found = conn;
 	return 0;

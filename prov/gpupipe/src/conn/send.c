@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
 #include "conn/send.h"
+#include "conn/age.h"
 #include "conn/route.h"
 
 static inline void release_waiters(struct gpupipe_packet *packet)
@@ -71,9 +72,10 @@ static char *prepend_hello(const struct gpupipe_packet *packet)
 	const struct gpupipe_conn *conn = packet->conn;
 	const struct gpupipe_conn_table *table = conn->table;
 	size_t name_room = gpupipe_wire_pad(table->name_len);
-	uint64_t *age = (uint64_t *) (void *) packet->records - 1;
+	struct gpupipe_wire_times *times =
+		(struct gpupipe_wire_times *) (void *) packet->records - 1;
 	struct gpupipe_wire_hello *hello =
-		(void *) ((char *) age - name_room - sizeof(*hello));
+		(void *) ((char *) times - name_room - sizeof(*hello));
 
 	*hello = (struct gpupipe_wire_hello){
 		.instance = table->instance,
@@ -87,7 +89,7 @@ static char *prepend_hello(const struct gpupipe_packet *packet)
 		.flags = hello_flags(conn),
 	};
 	memcpy(hello + 1, table->name, name_room);
-	*age = packet->age;
+	*times = gpupipe_times_for(gpupipe_now(), packet->age);
 	return (char *) hello;
 }
 

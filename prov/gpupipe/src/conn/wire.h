@@ -62,10 +62,7 @@ enum {
 	GPUPIPE_HELLO_IPC = 1 << 2,
 };
 
-/*
- * The sender's address follows, and then 8 bytes: for a packet that is sent
- * again, the nanoseconds since it first was; else 0.
- */
+/* The sender's address follows, and then a gpupipe_wire_times. */
 struct gpupipe_wire_hello {
 	/* Random for each endpoint: tells a new one at an old address. */
 	uint64_t instance;
@@ -77,6 +74,15 @@ struct gpupipe_wire_hello {
 	uint32_t first_seq;
 	uint16_t name_len;
 	uint16_t flags;
+};
+
+#define GPUPIPE_WIRE_TIME_UNIT (100 * GPUPIPE_USEC)
+
+struct gpupipe_wire_times {
+	/* Since a resent packet was first sent, rounded up; otherwise 0. */
+	uint32_t age;
+	/* The sender's monotonic clock, which wraps. */
+	uint32_t clock;
 };
 
 enum gpupipe_record_type {
@@ -323,6 +329,7 @@ struct gpupipe_wire_gpu {
 		       "the wire format is fixed")
 GPUPIPE_WIRE_SIZE(packet, 16);
 GPUPIPE_WIRE_SIZE(hello, 48);
+GPUPIPE_WIRE_SIZE(times, 8);
 GPUPIPE_WIRE_SIZE(record, 8);
 GPUPIPE_WIRE_SIZE(envelope, 24);
 GPUPIPE_WIRE_SIZE(range, 24);
