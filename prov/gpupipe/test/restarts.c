@@ -27,6 +27,18 @@ static uint64_t receive_number(struct node *node)
 	return number;
 }
 
+/* Once Bob counts as dead, a send may be refused until a successor answers. */
+static void send_until_accepted(uint64_t number)
+{
+	ssize_t ret;
+
+	while ((ret = fi_tinject(alice->ep, &number, sizeof(number),
+				 addr_of(alice, bob), TAG)) == -FI_EAGAIN ||
+	       ret == -FI_EHOSTUNREACH)
+		progress_for(0.01);
+	CHECK_OK(ret);
+}
+
 /* Every packet is then read long after it was sent. */
 static void wait_slowly_for_message(struct node *node)
 {
@@ -49,8 +61,14 @@ enum notice {
 	INSERTS_AGAIN,
 };
 
+enum pace {
+	PROMPT,
+	READS_LATE,
+	ANSWERS_LATE,
+};
+
 /* Bob is killed, and the third rank takes his address. */
-static void send_to_successor(enum notice notice, bool reads_late)
+static void send_to_successor(enum notice notice, enum pace pace)
 {
 	struct node *me;
 
@@ -82,10 +100,15 @@ static void send_to_successor(enum notice notice, bool reads_late)
 	if (me != alice)
 		me = open_node_at(&bob->name);
 	barrier();
+	/* This is long enough for Alice to find that Bob's process has gone. */
+	if (me != alice && pace == ANSWERS_LATE)
+		sleep(2);
 	for (uint64_t i = 0; i < MESSAGES; i++) {
-		if (me == alice)
+		if (me == alice && pace != PROMPT)
+			send_until_accepted(i);
+		else if (me == alice)
 			send_number(alice, bob, i);
-		else if (reads_late && !i)
+		else if (pace == READS_LATE && !i)
 			wait_slowly_for_message(me);
 		else
 			CHECK_EQ(receive_number(me), i);
@@ -96,12 +119,12 @@ static void send_to_successor(enum notice notice, bool reads_late)
 #define SUCCESSOR_TESTS(name, notice)                                          \
 	TEST(restarts, name##_on_the_network)                                  \
 	{                                                                      \
-		send_to_successor(notice, false);                              \
+		send_to_successor(notice, PROMPT);                             \
 	}                                                                      \
 	TEST(restarts, name##_on_one_host)                                     \
 	{                                                                      \
 		allow_same_node();                                             \
-		send_to_successor(notice, false);                              \
+		send_to_successor(notice, PROMPT);                             \
 	}
 
 SUCCESSOR_TESTS(a_sender_that_never_polled, NEVER_POLLS)
@@ -111,7 +134,13 @@ SUCCESSOR_TESTS(a_sender_that_inserts_again, INSERTS_AGAIN)
 TEST(restarts, a_successor_that_reads_late_gets_no_duplicate)
 {
 	no_progress_thread();
-	send_to_successor(NEVER_POLLS, true);
+	send_to_successor(NEVER_POLLS, READS_LATE);
+}
+
+TEST(restarts, a_successor_that_answers_late_misses_nothing)
+{
+	no_progress_thread();
+	send_to_successor(NEVER_POLLS, ANSWERS_LATE);
 }
 
 /* Too high an age loses a message, and too low a one repeats it. */

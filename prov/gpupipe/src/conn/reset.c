@@ -71,7 +71,6 @@ void gpupipe_conn_peer_ended(struct gpupipe_conn *conn)
 {
 	gpupipe_route_disconnect(conn);
 	gpupipe_reorder_drop(conn);
-	drop_unacked(conn);
 	gpupipe_conn_declare_dead(conn, -FI_ECONNRESET,
 				  "its process or endpoint has ended");
 	gpupipe_conn_forget(conn);

@@ -23,7 +23,10 @@ void gpupipe_conn_drop_stream(struct gpupipe_conn *conn, int err);
 void gpupipe_conn_declare_dead(struct gpupipe_conn *conn, int err,
 			       const char *why);
 
-/* Its process or endpoint is known to be gone, and all that it sent is read. */
+/*
+ * Its process or endpoint is known to be gone, and all that it sent is read.
+ * Completed sends are kept, since they may be for a successor at its address.
+ */
 void gpupipe_conn_peer_ended(struct gpupipe_conn *conn);
 
 /* Forgets what the endpoint at this address has told us of itself. */
