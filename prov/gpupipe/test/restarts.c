@@ -63,6 +63,7 @@ enum notice {
 
 enum pace {
 	PROMPT,
+	STANDS_BY,
 	READS_LATE,
 	ANSWERS_LATE,
 };
@@ -70,12 +71,15 @@ enum pace {
 /* Bob is killed, and the third rank takes his address. */
 static void send_to_successor(enum notice notice, enum pace pace)
 {
-	struct node *me;
+	struct node *me, *standby = NULL;
 
 	need_chosen_addresses();
 	fork_ranks(3);
 	me = open_ranks(NULL);
 	introduce(alice, bob);
+	if (pace == STANDS_BY && me != alice && me != bob)
+		standby = open_node(&(struct ft_opts){.disabled = true});
+	barrier();
 	/* Bob takes this one, and is killed before he acknowledges it. */
 	ranks.progress = NULL;
 	if (me == alice)
@@ -98,7 +102,8 @@ static void send_to_successor(enum notice notice, enum pace pace)
 	}
 	barrier();
 	if (me != alice)
-		me = open_node_at(&bob->name);
+		me = standby ? enable_node_at(standby, &bob->name)
+			     : open_node_at(&bob->name);
 	barrier();
 	/* This is long enough for Alice to find that Bob's process has gone. */
 	if (me != alice && pace == ANSWERS_LATE)
@@ -130,6 +135,12 @@ static void send_to_successor(enum notice notice, enum pace pace)
 SUCCESSOR_TESTS(a_sender_that_never_polled, NEVER_POLLS)
 SUCCESSOR_TESTS(a_sender_that_polled_meanwhile, POLLS_MEANWHILE)
 SUCCESSOR_TESTS(a_sender_that_inserts_again, INSERTS_AGAIN)
+
+TEST(restarts, a_successor_that_stood_by_gets_no_duplicate)
+{
+	no_progress_thread();
+	send_to_successor(NEVER_POLLS, STANDS_BY);
+}
 
 TEST(restarts, a_successor_that_reads_late_gets_no_duplicate)
 {

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 
 /*
- * How long ago a resent packet was first sent. One that is older than our
- * endpoint is dropped, so an age may be too low but never too high.
+ * How long ago a resent packet was first sent. One from before we took our
+ * address is dropped, so an age may be too low but never too high.
  */
 
 #ifndef GPUPIPE_CONN_AGE_H

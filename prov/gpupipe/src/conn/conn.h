@@ -265,7 +265,8 @@ struct gpupipe_conn_table {
 
 	struct gpupipe_identity identity;
 	uint64_t instance;
-	uint64_t opened_at;
+	/* What was sent to our address before this was not for us. */
+	uint64_t addressed_at;
 	size_t name_len;
 	_Alignas(8) char name[GPUPIPE_NAME_MAX];
 

@@ -208,7 +208,7 @@ static bool predates_us(struct gpupipe_conn *conn,
 	uint64_t now = gpupipe_now();
 
 	return gpupipe_age_on_arrival(times, now, &conn->least_lag) >
-	       now - conn->table->opened_at;
+	       now - conn->table->addressed_at;
 }
 
 static int take_hello(struct gpupipe_conn_table *table,

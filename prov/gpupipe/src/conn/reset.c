@@ -69,6 +69,10 @@ void gpupipe_conn_declare_dead(struct gpupipe_conn *conn, int err,
 
 void gpupipe_conn_peer_ended(struct gpupipe_conn *conn)
 {
+	/* What preceded its link was for it. And shm may map its old segment.
+	 */
+	if (conn->route.out || gpupipe_conn_core(conn)->intra_node)
+		drop_unacked(conn);
 	gpupipe_route_disconnect(conn);
 	gpupipe_reorder_drop(conn);
 	gpupipe_conn_declare_dead(conn, -FI_ECONNRESET,
@@ -148,6 +152,11 @@ int gpupipe_conn_prepare(struct gpupipe_conn *conn)
 	if (!conn->route.sought) {
 		conn->route.sought = true;
 		gpupipe_route_connect(conn);
+		/* The link waits for their ACK, and probes have backed off. */
+		if (conn->route.out && conn->acks.unacked.count) {
+			conn->acks.unacked.ticks = 0;
+			gpupipe_conn_probe(conn);
+		}
 	}
 	return 0;
 }

@@ -25,7 +25,7 @@ void gpupipe_conn_declare_dead(struct gpupipe_conn *conn, int err,
 
 /*
  * Its process or endpoint is known to be gone, and all that it sent is read.
- * Completed sends are kept, since they may be for a successor at its address.
+ * Completed sends are kept if they may be for a successor at its address.
  */
 void gpupipe_conn_peer_ended(struct gpupipe_conn *conn);
 

@@ -45,7 +45,7 @@ int gpupipe_conns_open(struct gpupipe_conn_table *table,
 		return ret;
 	table->rail_events = &rail_events;
 	table->instance = gpupipe_random() | 1;
-	table->now = table->opened_at = gpupipe_now();
+	table->now = table->addressed_at = gpupipe_now();
 	table->rails.stripes = 1;
 	gpupipe_identity_get(&table->identity);
 	gpupipe_list_init(&table->ready);

@@ -179,9 +179,12 @@ int gpupipe_endpoint_setname(struct gpupipe_endpoint *endpoint, void *addr,
 			     size_t len)
 {
 	struct gpupipe_rail *rail = endpoint->conns.rails.at[0];
+	uint64_t now = gpupipe_now();
 	int ret = endpoint->conns.av ? -FI_EOPBADSTATE
 				     : rail->ops->setname(rail, addr, len);
 
+	if (!ret)
+		endpoint->conns.addressed_at = now;
 	endpoint->named_at = gpupipe_coarse_now();
 	return ret;
 }

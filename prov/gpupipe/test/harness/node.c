@@ -111,16 +111,20 @@ void close_node(struct node *node)
 	CHECK_OK(ft_ep_close(&node->ft));
 }
 
-struct node *open_node_at(const struct ft_name *name)
+struct node *enable_node_at(struct node *node, const struct ft_name *name)
 {
-	struct node *node = open_node(&(struct ft_opts){.disabled = true});
-
 	CHECK_OK(fi_setname(&node->ep->fid, (void *) name,
 			    node->ft.info->src_addrlen));
 	CHECK_OK(fi_enable(node->ep));
 	node->name = ft_ep_name(&node->ft);
 	CHECK(!memcmp(&node->name, name, sizeof(*name)));
 	return node;
+}
+
+struct node *open_node_at(const struct ft_name *name)
+{
+	return enable_node_at(open_node(&(struct ft_opts){.disabled = true}),
+			      name);
 }
 
 struct node *reopen_node(struct node *old)

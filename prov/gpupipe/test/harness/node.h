@@ -49,6 +49,7 @@ void close_node(struct node *node);
 
 /* Opens an endpoint at an address that another has had. */
 struct node *open_node_at(const struct ft_name *name);
+struct node *enable_node_at(struct node *node, const struct ft_name *name);
 
 /* Closes it, and opens another endpoint at its address. */
 struct node *reopen_node(struct node *old);
