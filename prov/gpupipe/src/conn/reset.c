@@ -69,7 +69,9 @@ void gpupipe_conn_declare_dead(struct gpupipe_conn *conn, int err,
 
 void gpupipe_conn_peer_ended(struct gpupipe_conn *conn)
 {
-	/* What preceded its link was for it. And shm may map its old segment.
+	/*
+	 * Packets from before its link was made were for this peer. The shm
+	 * core may resend into its old segment, where no successor reads.
 	 */
 	if (conn->route.out || gpupipe_conn_core(conn)->intra_node)
 		drop_unacked(conn);
