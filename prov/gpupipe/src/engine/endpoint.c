@@ -45,7 +45,7 @@ static void init(struct gpupipe_endpoint *endpoint)
 static bool is_for_collectives_alone(const struct fi_info *info)
 {
 	return (info->caps & FI_COLLECTIVE) &&
-	       !(info->caps & (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC));
+	       !(info->caps & GPUPIPE_TRANSFER_CAPS);
 }
 
 int gpupipe_endpoint_open(struct gpupipe_domain *domain,

@@ -14,6 +14,8 @@
 
 #include "conn/wire.h"
 
+#define GPUPIPE_TRANSFER_CAPS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC)
+
 #define GPUPIPE_OP_IOV_MAX 4
 #define GPUPIPE_OP_INJECT_MAX 256
 /* Bytes of operands in one atomic operation; compare values are extra. */

@@ -12,13 +12,12 @@
 #define MSG_DIRECTIONS (FI_SEND | FI_RECV)
 #define RMA_DIRECTIONS (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define COMM_CAPS (FI_LOCAL_COMM | FI_REMOTE_COMM)
-#define TRANSFER_CAPS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC)
 
 #define TX_CAPS                                                                \
-	(TRANSFER_CAPS | FI_SEND | FI_READ | FI_WRITE | FI_HMEM | FI_FENCE |   \
-	 FI_TRIGGER | FI_NAMED_RX_CTX | FI_COLLECTIVE)
+	(GPUPIPE_TRANSFER_CAPS | FI_SEND | FI_READ | FI_WRITE | FI_HMEM |      \
+	 FI_FENCE | FI_TRIGGER | FI_NAMED_RX_CTX | FI_COLLECTIVE)
 #define RX_CAPS                                                                \
-	(TRANSFER_CAPS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE |          \
+	(GPUPIPE_TRANSFER_CAPS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE |  \
 	 FI_HMEM | FI_MULTI_RECV | FI_DIRECTED_RECV | FI_SOURCE |              \
 	 FI_SOURCE_ERR | FI_RMA_EVENT | FI_TRIGGER | FI_COLLECTIVE)
 #define DOMAIN_CAPS (COMM_CAPS | FI_AV_USER_ID)
@@ -181,8 +180,8 @@ static uint64_t grant_caps(uint64_t asked)
 		return ALL_CAPS & ~OPT_IN_CAPS;
 	if (caps & FI_SOURCE_ERR)
 		caps |= FI_SOURCE;
-	if (!(caps & (TRANSFER_CAPS | FI_COLLECTIVE)))
-		caps |= TRANSFER_CAPS;
+	if (!(caps & (GPUPIPE_TRANSFER_CAPS | FI_COLLECTIVE)))
+		caps |= GPUPIPE_TRANSFER_CAPS;
 	if ((caps & (FI_MSG | FI_TAGGED)) && !(caps & MSG_DIRECTIONS))
 		caps |= MSG_DIRECTIONS;
 	if ((caps & (FI_RMA | FI_ATOMIC)) && !(caps & RMA_DIRECTIONS))

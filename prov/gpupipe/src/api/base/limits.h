@@ -25,9 +25,8 @@
 
 /* Like other providers, we ignore these in calls that have no use for them. */
 #define GPUPIPE_IGNORED_FLAGS                                                  \
-	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND | FI_RECV |         \
-	 FI_READ | FI_WRITE | FI_REMOTE_CQ_DATA | FI_MORE |                    \
-	 GPUPIPE_LEVEL_FLAGS)
+	(GPUPIPE_TRANSFER_CAPS | FI_SEND | FI_RECV | FI_READ | FI_WRITE |      \
+	 FI_REMOTE_CQ_DATA | FI_MORE | GPUPIPE_LEVEL_FLAGS)
 
 #define GPUPIPE_MAX_MSG_SIZE ((size_t) SSIZE_MAX)
 #define GPUPIPE_QUEUE_SIZE 16384
