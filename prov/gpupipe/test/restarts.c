@@ -32,10 +32,9 @@ static void send_until_accepted(uint64_t number)
 {
 	ssize_t ret;
 
-	while ((ret = fi_tinject(alice->ep, &number, sizeof(number),
-				 addr_of(alice, bob), TAG)) == -FI_EAGAIN ||
-	       ret == -FI_EHOSTUNREACH)
-		progress_for(0.01);
+	AWAIT((ret = fi_tinject(alice->ep, &number, sizeof(number),
+				addr_of(alice, bob), TAG)) != -FI_EAGAIN &&
+	      ret != -FI_EHOSTUNREACH);
 	CHECK_OK(ret);
 }
 
